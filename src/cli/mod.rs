@@ -1,0 +1,68 @@
+//! The command line. Each command has a file that parses, calls and prints.
+
+mod discover;
+mod output;
+mod sweep;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use gpubench_probes::Probe;
+
+use crate::error::{Error, Exit, Result};
+
+/// Finds your GPUs and measures vision models on them
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List this machine's GPUs, and say what each driver reported
+    Discover(discover::Arguments),
+    /// Load each model in turn, and measure its prefill and tokens/s
+    Sweep(Box<sweep::Arguments>),
+    /// The child process of `discover`
+    #[command(hide = true)]
+    Probe {
+        #[arg(value_parser = discover::probe_names())]
+        probe: Probe,
+        lib_dirs: Vec<PathBuf>,
+    },
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Discover(arguments) => block_on(discover::run(arguments)),
+        Command::Sweep(arguments) => block_on(sweep::run(*arguments)),
+        Command::Probe { probe, lib_dirs } => crate::discover::child::answer(probe, &lib_dirs)
+            .map(|()| Exit::Done)
+            .map_err(|error| Error::Unavailable(format!("cannot report: {error}"))),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        output::remark(&format!("error: {error}"));
+        error.exit()
+    });
+    exit.into()
+}
+
+/// One thread, so that nothing is handed between threads on its way to the clock.
+fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::Unavailable(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn parse_time_limit(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+    let limit = humantime::parse_duration(text).ok().filter(|limit| !limit.is_zero() && *limit <= LONGEST);
+    limit.ok_or_else(|| "expected a time with its unit, such as 15s or 5m, of at most a week".into())
+}

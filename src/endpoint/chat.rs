@@ -1,0 +1,106 @@
+//! Sends one request and reads the clock. What the events mean is left to [`super::events`].
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use http_body::{Body, Frame, SizeHint};
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use sse_stream::SseByteStream;
+
+use super::events::{Streamed, Transcript};
+use super::http::{Http, transport_failure};
+use crate::run::{Cause, Failure};
+
+/// Twice the longest reply that may be asked for, at llama-server's 250 bytes a token.
+const STREAM_LIMIT: usize = 64 << 20;
+/// Hanging up the moment that `[DONE]` arrives makes a proxy log a cancelled request.
+const CLOSING_GRACE: Duration = Duration::from_millis(20);
+
+pub struct Exchange {
+    pub started: Instant,
+    pub outcome: Result<Streamed, Failure>,
+}
+
+pub(super) async fn exchange(http: &Http, body: Vec<u8>) -> Exchange {
+    let asked = Instant::now();
+    let handed_over = Arc::new(OnceLock::new());
+    let body =
+        reqwest::Body::wrap(StampedBody { bytes: Some(body.into()), handed_over: handed_over.clone() });
+    let response =
+        http.send(http.post("v1/chat/completions").header(CONTENT_TYPE, "application/json").body(body)).await;
+    let started = handed_over.get().copied().unwrap_or(asked);
+    let outcome = match response {
+        Ok(response) => read_stream(response, started).await.map_err(|failure| http.fit_to_keep(failure)),
+        Err(failure) => Err(failure),
+    };
+    Exchange { started, outcome }
+}
+
+async fn read_stream(response: Response, started: Instant) -> Result<Streamed, Failure> {
+    let (arrived, size) = (Cell::new(Duration::ZERO), Cell::new(0));
+    // Bytes are stamped before they are parsed. The parser reads on only when it has no whole event
+    // left, so each event gets the time of the bytes that completed it.
+    let bytes = response.bytes_stream().map(|bytes| {
+        arrived.set(started.elapsed());
+        let bytes = bytes.map_err(|error| transport_failure(&error))?;
+        size.set(size.get() + bytes.len());
+        if size.get() > STREAM_LIMIT {
+            return Err(Failure::new(Cause::Malformed, "the stream is over the limit of 64 MiB"));
+        }
+        Ok(bytes)
+    });
+    let mut events = pin!(SseByteStream::new(bytes).map_err(stream_failure));
+    let mut transcript = Transcript::default();
+    while let Some(event) = events.try_next().await? {
+        let data = event.data.unwrap_or_default();
+        if transcript.take(event.event.as_deref(), &data, arrived.get())? == ControlFlow::Break(()) {
+            let _ = tokio::time::timeout(CLOSING_GRACE, events.next()).await;
+            break;
+        }
+    }
+    transcript.finish()
+}
+
+fn stream_failure(error: sse_stream::Error) -> Failure {
+    match &error {
+        sse_stream::Error::Body(cause) => cause.downcast_ref::<Failure>().cloned(),
+        _ => None,
+    }
+    .unwrap_or_else(|| Failure::new(Cause::Malformed, format!("the reply is not an event stream: {error}")))
+}
+
+/// A body that notes when it is first read. That happens once the connection is open, which keeps
+/// DNS, TCP and TLS set-up out of the timed span.
+struct StampedBody {
+    bytes: Option<Bytes>,
+    handed_over: Arc<OnceLock<Instant>>,
+}
+
+impl Body for StampedBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        self.handed_over.get_or_init(Instant::now);
+        Poll::Ready(self.bytes.take().map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))
+    }
+}

@@ -1,0 +1,48 @@
+//! llama-server's `/props`, which tells its modes apart and names its build.
+
+use reqwest::RequestBuilder;
+use serde::Deserialize;
+
+use super::http::Http;
+use crate::error::Result;
+use crate::run::{Engine, ServerKind};
+
+#[derive(Deserialize)]
+struct Props {
+    build_info: Option<String>,
+    role: Option<String>,
+    model_path: Option<String>,
+    total_slots: Option<u64>,
+    default_generation_settings: Option<SlotSettings>,
+}
+
+#[derive(Deserialize)]
+struct SlotSettings {
+    n_ctx: Option<u64>,
+}
+
+/// The kind and version of a server that is not llama-swap.
+pub(super) async fn identify(http: &Http) -> Result<(ServerKind, Option<String>)> {
+    match http.json::<Props>(http.get("props")).await {
+        Ok(props) if props.role.as_deref() == Some("router") => {
+            Ok((ServerKind::LlamaServerRouter, props.build_info))
+        }
+        Ok(Props { build_info: Some(build), .. }) => Ok((ServerKind::LlamaServer, Some(build))),
+        // llama-server lists its models to anyone, so this is the first call that proves the key.
+        // A gateway that merely forbids this path says 403.
+        Err(failure) if failure.status == Some(401) => {
+            Err(http.key_refusal(&failure).expect("401 is a refusal"))
+        }
+        Ok(_) | Err(_) => Ok((ServerKind::OpenaiCompatible, None)),
+    }
+}
+
+pub(super) async fn engine(http: &Http, props: RequestBuilder) -> Option<Engine> {
+    let props: Props = http.json(props).await.ok()?;
+    Some(Engine {
+        build: props.build_info?,
+        model_file: props.model_path.and_then(|path| path.rsplit(['/', '\\']).next().map(str::to_owned)),
+        context: props.default_generation_settings.and_then(|settings| settings.n_ctx),
+        slots: props.total_slots,
+    })
+}

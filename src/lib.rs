@@ -1,0 +1,19 @@
+//! gpubench finds the GPUs in a machine and measures vision models served on them.
+//!
+//! Data flows one way: [`suite`] → plan → [`sweep`] → samples and summary in [`run`] → [`report`].
+
+#![forbid(unsafe_code)]
+
+pub mod cli;
+pub mod discover;
+pub mod endpoint;
+pub mod error;
+pub mod models;
+pub mod report;
+pub mod run;
+pub mod suite;
+pub mod sweep;
+pub mod workload;
+
+mod process;
+mod text;

@@ -1,0 +1,67 @@
+//! Everything that people read. Nothing here measures or decides.
+
+mod devices;
+mod estimate;
+mod notes;
+mod progress;
+mod results;
+
+use comfy_table::{CellAlignment, LineStyle, Table, TableStyle};
+
+pub use devices::devices;
+pub use progress::Progress;
+pub use results::results;
+
+use crate::run::{Cell, Server, ServerKind};
+use crate::text::counted;
+
+const MISSING: &str = "-";
+
+/// A table with a rule under its header, and its columns from `first_number` on set to the right.
+fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, first_number: usize) -> String {
+    let mut table = Table::new();
+    let rule = LineStyle { fill: Some('─'), ..LineStyle::default() };
+    table.load_style(TableStyle::new().header_separator(rule)).set_header(header).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { 0 } else { 2 }, 0));
+        if index >= first_number {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt() + "\n"
+}
+
+/// At least three significant digits, so that a slow rate never shows as 0.
+fn figure(value: Option<f64>) -> String {
+    match value {
+        None => MISSING.into(),
+        Some(value @ 99.95..) => format!("{value:.0}"),
+        Some(value @ 9.995..) => format!("{value:.1}"),
+        Some(value @ 0.9995..) => format!("{value:.2}"),
+        Some(value) => format!("{value:.3}"),
+    }
+}
+
+fn describe_work(cell: &Cell) -> String {
+    let input = cell.image_size.map_or_else(|| "text only".into(), |edge| format!("{edge} px"));
+    format!(
+        "{}, {input}, {} out, {} at a time",
+        cell.case,
+        counted(cell.max_tokens as usize, "token"),
+        cell.streams()
+    )
+}
+
+fn describe_server(server: &Server) -> String {
+    let name = match server.kind {
+        ServerKind::LlamaSwap => "llama-swap",
+        ServerKind::LlamaServerRouter => "llama-server (router)",
+        ServerKind::LlamaServer => "llama-server",
+        ServerKind::OpenaiCompatible => "an OpenAI-compatible server",
+    };
+    let version = server.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+    match server.host {
+        Some(_) => format!("a local {name}{version}"),
+        None => format!("{name}{version} at {}", server.url),
+    }
+}

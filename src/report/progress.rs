@@ -1,0 +1,116 @@
+//! Progress on stderr: a bar on a terminal, and plain lines in a log.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::estimate::Estimate;
+use super::{describe_server, figure};
+use crate::run::{LoadSample, Manifest, Sample};
+use crate::sweep::Event;
+use crate::text::{counted, printable};
+
+const BAR_INTERVAL: Duration = Duration::from_millis(100);
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Progress<'a> {
+    estimate: Estimate<'a>,
+    steps: u64,
+    loads: u32,
+    bar: ProgressBar,
+    turn: String,
+    /// When the time left was last shown.
+    shown: Option<Instant>,
+}
+
+impl<'a> Progress<'a> {
+    /// `resident` are the models that the server has loaded now, perhaps for other people.
+    pub fn start(manifest: &'a Manifest, resident: &[String]) -> Self {
+        let plan = &manifest.plan;
+        let estimate = Estimate::new(plan);
+        let steps = estimate.steps_left();
+        let style =
+            ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}").expect("the template is valid");
+        let bar = ProgressBar::new(steps).with_style(style).with_finish(ProgressFinish::AndClear);
+        let progress = Self { estimate, steps, loads: plan.loads, bar, turn: String::new(), shown: None };
+        progress.say(&format!(
+            "Sweeping {} on {}.",
+            plan.models.join(", "),
+            describe_server(&manifest.server)
+        ));
+        progress.say(&format!(
+            "Each model gets {}, with {} in each of {}.",
+            counted(plan.loads as usize, "load"),
+            counted(plan.requests as usize, "measured request"),
+            counted(plan.work().count(), "cell"),
+        ));
+        if !resident.is_empty() {
+            progress.say(&format!(
+                "Loaded now, and likely to be unloaded by this sweep: {}.",
+                resident.join(", ")
+            ));
+        }
+        progress.bar.enable_steady_tick(BAR_INTERVAL * 2);
+        progress
+    }
+
+    pub fn observe(&mut self, event: Event<'_>) {
+        self.estimate.observe(&event);
+        match event {
+            Event::Turn { model, load } => {
+                self.turn = format!("{model}, load {} of {}", load + 1, self.loads);
+                if self.bar.is_hidden() {
+                    self.say(&self.status("loading"));
+                }
+                self.bar.set_message(self.status("loading"));
+            }
+            Event::Recorded(Sample::Load(load)) => self.loaded(load),
+            Event::Recorded(Sample::Request(_)) => self.advance(),
+            Event::GaveUp { model } => {
+                self.say(&format!("{model}: given up, since it keeps failing to load"))
+            }
+        }
+    }
+
+    fn loaded(&self, load: &LoadSample) {
+        if let Some(error) = &load.error {
+            // The rest is the server's log, which the results show.
+            self.say(&format!("{}: failed: {}", self.turn, error.split(". ").next().unwrap_or_default()));
+        } else if let Some(load_ms) = load.load_ms {
+            self.say(&format!("{}: ready in {} s", self.turn, figure(Some(load_ms / 1000.0))));
+        }
+        self.bar.set_message(self.status("warming up"));
+    }
+
+    fn advance(&mut self) {
+        let interval = if self.bar.is_hidden() { LINE_INTERVAL } else { BAR_INTERVAL };
+        if self.shown.is_some_and(|shown| shown.elapsed() < interval) {
+            return;
+        }
+        self.shown = Some(Instant::now());
+        let done = self.steps - self.estimate.steps_left();
+        let status = self.status(&format!("{}% of the sweep done", done * 100 / self.steps));
+        if self.bar.is_hidden() {
+            self.say(&status);
+        }
+        self.bar.set_position(done);
+        self.bar.set_message(status);
+    }
+
+    fn status(&self, doing: &str) -> String {
+        let left = self.estimate.time_left().map(|time| format!(", about {} left", roughly(time)));
+        printable(&format!("{}: {doing}{}", self.turn, left.unwrap_or_default()))
+    }
+
+    fn say(&self, line: &str) {
+        // A closed stderr is no reason to lose a sweep.
+        let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{}", printable(line)));
+    }
+}
+
+fn roughly(time: Duration) -> String {
+    let seconds = time.as_secs_f64().ceil() as u64;
+    let rounded = if seconds > 120 { (seconds + 30) / 60 * 60 } else { seconds };
+    humantime::format_duration(Duration::from_secs(rounded)).to_string()
+}

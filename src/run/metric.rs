@@ -1,0 +1,83 @@
+//! Each metric's definition. One that a reply cannot give is `None`, never 0.
+
+use serde::{Deserialize, Serialize};
+
+use super::Reply;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    TtftMs,
+    PrefillMs,
+    PrefillTokensPerS,
+    DecodeTokensPerS,
+    ItlMs,
+    LatencyMs,
+    PromptTokens,
+    OutputTokens,
+}
+
+impl Metric {
+    pub const ALL: [Self; 8] = [
+        Self::TtftMs,
+        Self::PrefillMs,
+        Self::PrefillTokensPerS,
+        Self::DecodeTokensPerS,
+        Self::ItlMs,
+        Self::LatencyMs,
+        Self::PromptTokens,
+        Self::OutputTokens,
+    ];
+
+    /// The reply's one value. A reply has many token gaps; see [`Reply::token_gaps_ms`].
+    pub fn of(self, reply: &Reply) -> Option<f64> {
+        let prefill = reply.timings.filter(|timings| timings.prefill_ms > 0.0);
+        match self {
+            Self::TtftMs => Some(reply.ttft_ms),
+            Self::PrefillMs => prefill.map(|timings| timings.prefill_ms),
+            Self::PrefillTokensPerS => {
+                prefill.and_then(|timings| per_second(timings.prefill_tokens.into(), timings.prefill_ms))
+            }
+            Self::DecodeTokensPerS => match reply.timings {
+                // The first token is a product of prefill, though llama-server's own rate counts it.
+                Some(timings) => per_second(f64::from(timings.decode_tokens) - 1.0, timings.decode_ms),
+                None => per_second(reply.tokens_after_first_chunk()?, reply.streaming_ms()),
+            },
+            Self::ItlMs => None,
+            Self::LatencyMs => Some(reply.latency_ms),
+            Self::PromptTokens => reply.prompt_tokens.map(f64::from),
+            Self::OutputTokens => reply.output_tokens.map(f64::from),
+        }
+    }
+}
+
+pub(super) fn per_second(count: f64, milliseconds: f64) -> Option<f64> {
+    (count > 0.0 && milliseconds > 0.0).then(|| count * 1000.0 / milliseconds)
+}
+
+impl Reply {
+    /// The gaps between chunks, each divided by the tokens that a chunk held on average.
+    pub fn token_gaps_ms(&self) -> impl Iterator<Item = f64> {
+        let tokens = self.tokens_after_first_chunk().filter(|_| self.streaming_ms() > 0.0);
+        tokens.into_iter().flat_map(|tokens| {
+            let tokens_per_gap = tokens / self.chunk_gaps_us.len() as f64;
+            self.chunk_gaps_us.iter().map(move |&gap| gap as f64 / 1000.0 / tokens_per_gap)
+        })
+    }
+
+    fn streaming_ms(&self) -> f64 {
+        self.chunk_gaps_us.iter().sum::<u64>() as f64 / 1000.0
+    }
+
+    /// How many tokens the time from the first chunk to the last one bought.
+    fn tokens_after_first_chunk(&self) -> Option<f64> {
+        // The end-of-text token is counted by the server and has no chunk.
+        let streamed = f64::from(self.output_tokens?) - f64::from(self.finish_reason == "stop");
+        let chunks = self.chunk_gaps_us.len() as f64 + 1.0;
+        // A server may also split one token over chunks, or leave end-of-text out of its count.
+        let streamed = streamed.max(chunks.min(self.output_tokens?.into()));
+        let most_in_first = (streamed - chunks + 1.0).max(1.0);
+        let after_first = streamed - (streamed * self.first_chunk_share).round().clamp(1.0, most_in_first);
+        (after_first > 0.0).then_some(after_first)
+    }
+}

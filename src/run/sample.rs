@@ -1,0 +1,154 @@
+//! The lines of `samples.jsonl`. They hold what was seen; metrics are derived later.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, Engine};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Sample {
+    Request(Box<RequestSample>),
+    Load(LoadSample),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LoadSample {
+    pub model: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    /// Counts this model's loads from 0.
+    pub load: u32,
+    /// Absent when the load failed, or when the server cannot reload and this is only a round.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RequestSample {
+    pub cell: Cell,
+    pub load: u32,
+    pub phase: Phase,
+    /// Its place within its phase. The same index is the same work for every model and load.
+    pub index: u32,
+    /// Since the sweep began.
+    pub started_ms: f64,
+    /// A request has either a reply or a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excluded: Option<Exclusion>,
+    /// The proxy's error, when a first attempt never reached the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_after: Option<Failure>,
+}
+
+impl RequestSample {
+    /// A request that has not been sent yet.
+    pub fn new(cell: Cell, load: u32, phase: Phase, index: u32) -> Self {
+        Self {
+            cell,
+            load,
+            phase,
+            index,
+            started_ms: 0.0,
+            reply: None,
+            failure: None,
+            excluded: None,
+            repeated_after: None,
+        }
+    }
+
+    /// The reply, if it may be counted in a metric.
+    pub fn fair_reply(&self) -> Option<&Reply> {
+        self.reply.as_ref().filter(|_| self.phase == Phase::Measured && self.excluded.is_none())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    First,
+    WarmUp,
+    Measured,
+}
+
+/// A stream that ran to its end. Client times count from the handover to the connection.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub ttft_ms: f64,
+    pub latency_ms: f64,
+    /// Between the chunks that carried text. A chunk may hold several tokens.
+    pub chunk_gaps_us: Vec<u64>,
+    /// The first chunk's part of all the text, from 0 to 1.
+    pub first_chunk_share: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timings: Option<Timings>,
+    pub finish_reason: String,
+    pub answer: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+}
+
+/// By the server's own clock.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Timings {
+    /// Prompt tokens that were computed, so without the cached ones.
+    pub prefill_tokens: u32,
+    pub prefill_ms: f64,
+    pub decode_tokens: u32,
+    /// First token to last.
+    pub decode_ms: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub cause: Cause,
+    /// The HTTP status, where that is what failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, status: None, message: message.into() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Unreachable,
+    Timeout,
+    Dropped,
+    RateLimited,
+    Rejected,
+    ServerError,
+    ErrorEvent,
+    Truncated,
+    Malformed,
+    NoTokens,
+}
+
+/// Why a finished request is not a fair sample.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exclusion {
+    Cached,
+    Reloaded,
+}

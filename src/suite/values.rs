@@ -1,0 +1,87 @@
+//! Values that are checked in the same way in a flag and in a suite file.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub type Concurrency = Count<1024>;
+pub type Loads = Count<1000>;
+pub type MaxTokens = Count<131_072>;
+pub type Requests = Count<1_000_000>;
+
+/// A whole number from 1 to `MAX`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Count<const MAX: u32>(pub u32);
+
+impl<const MAX: u32> FromStr for Count<MAX> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.trim().parse().ok().filter(|count| (1..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| format!("expected a whole number from 1 to {MAX}"))
+    }
+}
+
+impl<'de, const MAX: u32> Deserialize<'de> for Count<MAX> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        like_a_flag(deserializer)
+    }
+}
+
+/// A picture's long edge in pixels, or `none` for text only.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ImageSize(pub Option<u16>);
+
+impl FromStr for ImageSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self(None));
+        }
+        match text.trim().parse() {
+            Ok(edge @ 32..=8192) => Ok(Self(Some(edge))),
+            _ => Err("expected the long edge in pixels, from 32 to 8192, or `none` for text only".into()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for ImageSize {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        like_a_flag(deserializer)
+    }
+}
+
+impl Serialize for ImageSize {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(edge) => serializer.serialize_u16(edge),
+            None => serializer.serialize_str("none"),
+        }
+    }
+}
+
+/// Reads a number or a word through the type's `FromStr`.
+fn like_a_flag<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) -> Result<T, D::Error> {
+    struct Spelling;
+
+    impl de::Visitor<'_> for Spelling {
+        type Value = String;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("a whole number")
+        }
+        fn visit_i64<E>(self, number: i64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+        fn visit_u64<E>(self, number: u64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+        fn visit_str<E>(self, word: &str) -> Result<String, E> {
+            Ok(word.to_owned())
+        }
+    }
+
+    deserializer.deserialize_any(Spelling)?.parse().map_err(de::Error::custom)
+}

@@ -1,0 +1,92 @@
+//! Measures one cell in one load.
+
+use std::pin::pin;
+use std::time::Instant;
+
+use futures_util::{StreamExt, stream};
+
+use super::Sweep;
+use super::fairness::Referee;
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::run::{Cause, Cell, Phase, RequestSample, Sample, milliseconds};
+use crate::workload::Template;
+
+/// A hung server would otherwise cost the whole time limit for every request in the plan.
+const TIMEOUTS_IN_A_ROW: u32 = 3;
+/// Bodies are built on another thread and ahead of time, so that none delays a clock or a GPU.
+const BODIES_AHEAD: usize = 2;
+
+struct Sender<'a> {
+    endpoint: &'a Endpoint,
+    template: Template,
+    referee: Referee,
+    cell: &'a Cell,
+    load: u32,
+    began: Instant,
+}
+
+impl Sweep<'_> {
+    pub(super) async fn measure_cell(&mut self, cell: &Cell, load: u32, follows_load: bool) -> Result<()> {
+        let sender = Sender {
+            endpoint: &self.target.endpoint,
+            template: self.workload.template(self.plan, cell),
+            referee: Referee::default(),
+            cell,
+            load,
+            began: self.began,
+        };
+        let mut timeouts = 0;
+        for (phase, count) in self.plan.phases(cell, follows_load) {
+            let samples = stream::iter(0..count)
+                .map(|index| sender.build(index))
+                .buffered(BODIES_AHEAD)
+                .map(|(index, body)| sender.send(phase, index, body))
+                .buffer_unordered(cell.streams() as usize);
+            let mut samples = pin!(samples);
+            while let Some(sample) = samples.next().await {
+                if let Some(failure) = &sample.failure {
+                    self.stop_if_key_refused(failure)?;
+                }
+                self.has_had_reply |= sample.reply.is_some();
+                let timed_out =
+                    sample.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Timeout);
+                timeouts = if timed_out { timeouts + 1 } else { 0 };
+                self.record(Sample::Request(Box::new(sample)))?;
+                if timeouts == TIMEOUTS_IN_A_ROW * cell.streams() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sender<'_> {
+    /// Starts at once, not when it is first polled.
+    fn build(&self, index: u32) -> impl Future<Output = (u32, Vec<u8>)> + use<> {
+        let template = self.template.clone();
+        let body = tokio::task::spawn_blocking(move || template.fresh_body(index));
+        async move { (index, body.await.expect("building a body cannot fail")) }
+    }
+
+    async fn send(&self, phase: Phase, index: u32, body: Vec<u8>) -> RequestSample {
+        let mut sample = RequestSample::new(self.cell.clone(), self.load, phase, index);
+        let mut exchange = self.endpoint.chat(body).await;
+        if let Err(failure) = &exchange.outcome
+            && self.endpoint.lost_by_proxy(failure)
+        {
+            sample.repeated_after = Some(failure.clone());
+            exchange = self.endpoint.chat(self.build(index).await.1).await;
+        }
+        sample.started_ms = milliseconds(exchange.started - self.began);
+        match exchange.outcome {
+            Ok(streamed) => {
+                sample.excluded = self.referee.judge(&streamed, self.endpoint, &self.template).await;
+                sample.reply = Some(streamed.reply);
+            }
+            Err(failure) => sample.failure = Some(failure),
+        }
+        sample
+    }
+}
