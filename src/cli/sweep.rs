@@ -93,8 +93,7 @@ pub async fn run(arguments: Arguments) -> Result<Exit> {
     };
     folder.write_manifest(&manifest)?;
 
-    let mut progress =
-        Progress::start(&manifest, &target.endpoint.resident_models().await.unwrap_or_default());
+    let mut progress = Progress::start(&manifest, &target.resident_models().await.unwrap_or_default());
     let mut watcher = |event: Event<'_>| progress.observe(event);
     let ending = tokio::select! {
         biased;

@@ -47,13 +47,12 @@ fn any_pair(left: &Card, right: &Card, test: fn(&Record, &Record) -> bool) -> bo
 /// Proof that two records are different devices, which outweighs any likeness.
 fn distinct(a: &Record, b: &Record) -> bool {
     let addresses_differ = a.device_id.is_some() && b.device_id.is_some() && !same_address(a, b);
-    let uuids_differ = a.uuid.is_some() && b.uuid.is_some() && !same_uuid(a, b);
     let proven = match (a.library, b.library) {
         // Vulkan lists a card once for each of its drivers, and each driver makes up its own UUID.
         (Library::Vulkan, Library::Vulkan) => !same_address(a, b),
         (Library::Vulkan, _) | (_, Library::Vulkan) => false,
         // MIG slices share their parent's address.
-        (one, other) => one == other || uuids_differ,
+        (one, other) => one == other || uuids_differ(a, b),
     };
     addresses_differ || proven
 }
@@ -65,15 +64,19 @@ fn same_uuid(a: &Record, b: &Record) -> bool {
     bare(a).zip(bare(b)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
+fn uuids_differ(a: &Record, b: &Record) -> bool {
+    a.uuid.is_some() && b.uuid.is_some() && !same_uuid(a, b)
+}
+
 fn same_address(a: &Record, b: &Record) -> bool {
     a.device_id.is_some() && a.device_id == b.device_id
 }
 
-/// For drivers that give no address: the same name, and memory within 5% or 512 MiB.
+/// For drivers that give no address or UUID: the same name, and memory within 5% or 512 MiB.
 fn look_alike(a: &Record, b: &Record) -> bool {
     let sizes = a.total_memory.zip(b.total_memory);
     let similar_size = sizes.is_some_and(|(a, b)| a.abs_diff(b) <= (a.max(b) / 20).max(512 << 20));
-    similar_size && plain_name(&a.name) == plain_name(&b.name)
+    similar_size && plain_name(&a.name) == plain_name(&b.name) && !uuids_differ(a, b)
 }
 
 /// Without case, punctuation and text in brackets, where drivers put their own name.

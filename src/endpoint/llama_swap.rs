@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 
+use super::Resident;
 use super::http::Http;
 use crate::run::Failure;
 
-pub(super) async fn running(http: &Http) -> Result<Vec<String>, Failure> {
+pub(super) async fn running(http: &Http) -> Result<Vec<Resident>, Failure> {
     #[derive(Deserialize)]
     struct List {
         running: Vec<Process>,
@@ -17,9 +18,14 @@ pub(super) async fn running(http: &Http) -> Result<Vec<String>, Failure> {
     #[derive(Deserialize)]
     struct Process {
         model: String,
+        state: String,
     }
     let list: List = http.json(http.get("running")).await?;
-    Ok(list.running.into_iter().map(|process| process.model).collect())
+    Ok(list
+        .running
+        .into_iter()
+        .map(|process| Resident { id: process.model, ready: process.state == "ready" })
+        .collect())
 }
 
 pub(super) async fn version(http: &Http) -> Option<String> {

@@ -30,6 +30,12 @@ pub struct Endpoint {
     listed: Vec<String>,
 }
 
+pub struct Resident {
+    pub id: String,
+    /// Neither starting nor stopping.
+    pub ready: bool,
+}
+
 impl Endpoint {
     /// Finds out what the server is and what it serves, without loading or unloading anything.
     /// `timeout` is the limit for each later request or load.
@@ -72,7 +78,7 @@ impl Endpoint {
     }
 
     /// The models that hold memory now, on a server that loads them on demand.
-    pub async fn resident_models(&self) -> Result<Vec<String>, Failure> {
+    pub async fn residents(&self) -> Result<Vec<Resident>, Failure> {
         match self.kind {
             ServerKind::LlamaSwap => llama_swap::running(&self.http).await,
             ServerKind::LlamaServerRouter => router::running(&self.http).await,

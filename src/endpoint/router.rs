@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::Resident;
 use super::http::Http;
 use crate::run::{Cause, Failure};
 
@@ -51,9 +52,9 @@ async fn status(http: &Http, id: &str) -> Result<Status, Failure> {
         .ok_or_else(|| Failure::new(Cause::Rejected, "the server does not list the model"))
 }
 
-pub(super) async fn running(http: &Http) -> Result<Vec<String>, Failure> {
-    let models = models(http).await?.into_iter();
-    Ok(models.filter(|model| model.status.value != State::Unloaded).map(|model| model.id).collect())
+pub(super) async fn running(http: &Http) -> Result<Vec<Resident>, Failure> {
+    let models = models(http).await?.into_iter().filter(|model| model.status.value != State::Unloaded);
+    Ok(models.map(|model| Resident { id: model.id, ready: model.status.value == State::Loaded }).collect())
 }
 
 pub(super) fn props(http: &Http, model: &str) -> RequestBuilder {

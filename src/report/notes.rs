@@ -60,7 +60,7 @@ fn cell_problems(cell: &CellSummary) -> Vec<String> {
     for (reason, &count) in &cell.exclusions {
         let reason = match reason {
             Exclusion::Cached => "the server answered from its cache",
-            Exclusion::Reloaded => "the model had to be loaded again; another client may be using the server",
+            Exclusion::Reloaded => "the model had to be loaded again, after a crash or for another client",
         };
         problems.push(format!("{} excluded: {reason}", requests(count)));
     }

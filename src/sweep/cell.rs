@@ -6,10 +6,10 @@ use std::time::Instant;
 use futures_util::{StreamExt, stream};
 
 use super::Sweep;
-use super::fairness::Referee;
+use super::fairness::{CacheCheck, Presence};
 use crate::endpoint::Endpoint;
 use crate::error::Result;
-use crate::run::{Cause, Cell, Phase, RequestSample, Sample, milliseconds};
+use crate::run::{Cause, Cell, Exclusion, Phase, RequestSample, Sample, milliseconds};
 use crate::workload::Template;
 
 /// A hung server would otherwise cost the whole time limit for every request in the plan.
@@ -20,18 +20,26 @@ const BODIES_AHEAD: usize = 2;
 struct Sender<'a> {
     endpoint: &'a Endpoint,
     template: Template,
-    referee: Referee,
+    presence: &'a Presence,
+    cache: CacheCheck,
     cell: &'a Cell,
     load: u32,
     began: Instant,
 }
 
 impl Sweep<'_> {
-    pub(super) async fn measure_cell(&mut self, cell: &Cell, load: u32, follows_load: bool) -> Result<()> {
+    pub(super) async fn measure_cell(
+        &mut self,
+        cell: &Cell,
+        load: u32,
+        follows_load: bool,
+        presence: &Presence,
+    ) -> Result<()> {
         let sender = Sender {
             endpoint: &self.target.endpoint,
             template: self.workload.template(self.plan, cell),
-            referee: Referee::default(),
+            presence,
+            cache: CacheCheck::default(),
             cell,
             load,
             began: self.began,
@@ -72,9 +80,12 @@ impl Sender<'_> {
 
     async fn send(&self, phase: Phase, index: u32, body: Vec<u8>) -> RequestSample {
         let mut sample = RequestSample::new(self.cell.clone(), self.load, phase, index);
+        let must_reload = self.presence.is_lost(self.endpoint).await;
         let mut exchange = self.endpoint.chat(body).await;
+        // A proxy gives the same error when the request crashed the model, which must count.
         if let Err(failure) = &exchange.outcome
             && self.endpoint.lost_by_proxy(failure)
+            && !self.presence.is_lost(self.endpoint).await
         {
             sample.repeated_after = Some(failure.clone());
             exchange = self.endpoint.chat(self.build(index).await.1).await;
@@ -82,7 +93,11 @@ impl Sender<'_> {
         sample.started_ms = milliseconds(exchange.started - self.began);
         match exchange.outcome {
             Ok(streamed) => {
-                sample.excluded = self.referee.judge(&streamed, self.endpoint, &self.template).await;
+                if must_reload || streamed.waited_for_load {
+                    sample.excluded = Some(Exclusion::Reloaded);
+                } else if self.cache.is_hit(&streamed.reply, self.endpoint, &self.template).await {
+                    sample.excluded = Some(Exclusion::Cached);
+                }
                 sample.reply = Some(streamed.reply);
             }
             Err(failure) => sample.failure = Some(failure),

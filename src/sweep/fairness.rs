@@ -1,39 +1,62 @@
-//! Decides whether a finished request is a fair sample.
+//! Decides whether a request is a fair sample.
 
 use tokio::sync::OnceCell;
 
-use crate::endpoint::{Endpoint, Streamed};
-use crate::run::Exclusion;
+use crate::endpoint::Endpoint;
+use crate::run::Reply;
 use crate::workload::Template;
 
-/// Most chat templates put four or five tokens before the salt. No salted request is this short.
+/// Most chat templates put four to seven tokens before the salt. No salted request is this short.
 const SURELY_TEMPLATE: u32 = 8;
 
-/// Judges the requests of one cell in one load.
-#[derive(Default)]
-pub(super) struct Referee {
-    template_tokens: OnceCell<Option<u32>>,
+/// Notices that a model was evicted or has crashed. A server then loads it again within the next
+/// request, and says nothing of it.
+pub(super) struct Presence {
+    ids: Vec<String>,
 }
 
-impl Referee {
-    pub async fn judge(
-        &self,
-        streamed: &Streamed,
-        endpoint: &Endpoint,
-        template: &Template,
-    ) -> Option<Exclusion> {
-        if streamed.waited_for_load {
-            return Some(Exclusion::Reloaded);
-        }
-        let reused = streamed.reply.cached_tokens.filter(|&reused| reused > SURELY_TEMPLATE)?;
+impl Presence {
+    /// For a model that has just been loaded.
+    pub async fn of(model: &str, endpoint: &Endpoint) -> Self {
+        let ready = ready_models(endpoint).await.unwrap_or_default();
+        // An alias is not listed, so it must be one of the others.
+        Self { ids: if ready.iter().any(|id| id == model) { vec![model.to_owned()] } else { ready } }
+    }
+
+    pub async fn is_lost(&self, endpoint: &Endpoint) -> bool {
+        !self.ids.is_empty()
+            && ready_models(endpoint).await.is_some_and(|ready| self.ids.iter().any(|id| !ready.contains(id)))
+    }
+}
+
+async fn ready_models(endpoint: &Endpoint) -> Option<Vec<String>> {
+    let residents = endpoint.residents().await.ok()?;
+    Some(residents.into_iter().filter(|resident| resident.ready).map(|resident| resident.id).collect())
+}
+
+/// Notices that a server reused more than the text before the salt. One serves one cell.
+#[derive(Default)]
+pub(super) struct CacheCheck {
+    template_tokens: OnceCell<u32>,
+}
+
+impl CacheCheck {
+    pub async fn is_hit(&self, reply: &Reply, endpoint: &Endpoint, template: &Template) -> bool {
+        let Some(reused) = reply.cached_tokens.filter(|&reused| reused > SURELY_TEMPLATE) else {
+            return false;
+        };
         // Some templates open with a long system prompt, which the server may fairly reuse. There is
         // no tokenizer here, so the server is asked to count it.
-        let count = async || endpoint.chat(template.bare_body()).await.outcome.ok()?.reply.prompt_tokens;
-        let only_template =
-            match (*self.template_tokens.get_or_init(count).await, streamed.reply.prompt_tokens) {
-                (Some(template), Some(whole)) => reused <= template && template < whole,
-                _ => false,
-            };
-        (!only_template).then_some(Exclusion::Cached)
+        let count = async || {
+            let mut outcome = endpoint.chat(template.bare_body()).await.outcome;
+            if outcome.as_ref().is_err_and(|failure| endpoint.lost_by_proxy(failure)) {
+                outcome = endpoint.chat(template.bare_body()).await.outcome;
+            }
+            outcome.ok().and_then(|streamed| streamed.reply.prompt_tokens).ok_or(())
+        };
+        match (self.template_tokens.get_or_try_init(count).await, reply.prompt_tokens) {
+            (Ok(&template), Some(whole)) => reused > template || template >= whole,
+            _ => true,
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::run::{Failure, LoadSample, RunFolder, Sample, milliseconds};
 use crate::suite::Plan;
 use crate::workload::Workload;
+use fairness::Presence;
 
 /// After this many failed loads in a row, a model is left out of the rest of the sweep.
 const LOAD_ATTEMPTS: u32 = 2;
@@ -65,8 +66,9 @@ impl<'a> Sweep<'a> {
             (self.watcher)(Event::Turn { model, load });
             if self.load(model, load, previous.replace(model)).await? {
                 *failures = 0;
+                let presence = Presence::of(model, &self.target.endpoint).await;
                 for (place, cell) in plan.cells_of(model).enumerate() {
-                    self.measure_cell(cell, load, place == 0).await?;
+                    self.measure_cell(cell, load, place == 0, &presence).await?;
                 }
             } else {
                 *failures += 1;

@@ -29,6 +29,10 @@ impl Target {
         Server { host: self.local.as_ref().map(|(_, host)| host.clone()), ..self.endpoint.describe() }
     }
 
+    pub async fn resident_models(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.endpoint.residents().await?.into_iter().map(|resident| resident.id).collect())
+    }
+
     /// Stops the sweep's own models first, so that no unload is timed as part of the load. Other
     /// people's models are left to the server.
     pub(super) async fn load_afresh(
@@ -37,7 +41,7 @@ impl Target {
         previous: Option<&str>,
         swept: &[String],
     ) -> Result<Option<Duration>, Failure> {
-        let resident = self.endpoint.resident_models().await?;
+        let resident = self.resident_models().await?;
         // The list of residents has real names only, while these two may be aliases.
         let others =
             swept.iter().filter(|id| *id != model && (resident.contains(id) || previous == Some(id)));

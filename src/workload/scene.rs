@@ -10,8 +10,8 @@ const COLOURS: [(&str, [i32; 3]); 4] =
     [("red", [215, 25, 25]), ("green", [25, 170, 45]), ("blue", [25, 60, 215]), ("yellow", [240, 220, 25])];
 
 /// Layers of texture, as (cell size in pixels, strength in levels).
-const TEXTURE: [(usize, i32); 3] = [(96, 30), (20, 18), (4, 14)];
-const GRAIN: i32 = 5;
+const TEXTURE: [(usize, i32); 3] = [(96, 30), (20, 18), (4, 24)];
+const GRAIN: i32 = 9;
 
 pub struct Pixels {
     pub width: u16,

@@ -1,0 +1,135 @@
+//! llama-swap is in no package registry, so its routes are played here as v211 and v250 answer them.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use crate::support::assert_has;
+use crate::support::command::Workspace;
+use crate::support::mock::{Call, serve};
+use crate::support::replies::{Counter, event, events};
+
+const LISTED: [&str; 3] = ["a", "org/b:q4", "broken"];
+
+#[derive(Default)]
+struct Swap {
+    running: Vec<String>,
+    /// Every call that changes something.
+    history: Vec<String>,
+}
+
+fn llama_swap(chat: impl Fn(&Call, &mut Swap) + Send + Sync + 'static) -> (String, Arc<Mutex<Swap>>) {
+    let state = Arc::new(Mutex::new(Swap { running: vec!["neighbour".into()], ..Swap::default() }));
+    let shared = state.clone();
+    let url = serve(move |call| {
+        let mut swap = shared.lock().unwrap();
+        let upstream = call.route.strip_prefix("GET /upstream/");
+        if let Some(model) = call.route.strip_prefix("POST /api/models/unload/") {
+            swap.running.retain(|id| id != model);
+            swap.history.push(format!("unload {model}"));
+            call.respond(200, "OK");
+        } else if let Some(model) = upstream.and_then(|path| path.strip_suffix("/health")) {
+            swap.history.push(format!("load {model}"));
+            if model == "broken" {
+                return call.respond(500, r#"{"error": "upstream command exited prematurely"}"#);
+            }
+            swap.running.push(model.into());
+            call.respond(200, r#"{"status": "ok"}"#);
+        } else {
+            let running = swap
+                .running
+                .iter()
+                .map(|id| json!({"model": id, "state": "ready", "cmd": "llama-server --api-key secret"}));
+            match call.route.as_str() {
+                "GET /v1/models" => {
+                    call.respond(200, &json!({"data": LISTED.map(|id| json!({"id": id}))}).to_string())
+                }
+                "GET /running" => {
+                    call.respond(200, &json!({"running": running.collect::<Vec<_>>()}).to_string())
+                }
+                "GET /api/version" => call.respond(200, r#"{"version": "250", "commit": "abc"}"#),
+                "GET /upstream/unlisted" => call.respond(301, ""),
+                "POST /v1/chat/completions" => chat(call, &mut swap),
+                _ => call.respond(404, "not found"),
+            }
+        }
+    });
+    (url, state)
+}
+
+#[test]
+fn each_load_starts_from_unloaded_and_other_peoples_models_are_left_alone() {
+    let (url, swap) = llama_swap(|call, _| call.succeed());
+    let workspace = Workspace::new();
+    let ended = workspace.sweep(&format!("--endpoint {url}/v1/ --models a,org/b:q4 --loads 2")).with_code(0);
+    assert_has(&ended.stderr, &["llama-swap 250", "likely to be unloaded by this sweep: neighbour", " left"]);
+    let second = "unload a, unload org/b:q4, load org/b:q4";
+    let expected = format!("unload a, load a, {second}, unload org/b:q4, unload a, load a, {second}");
+    assert_eq!(swap.lock().unwrap().history.join(", "), expected);
+    let loads = workspace.run().summary().loads;
+    assert!(
+        loads.len() == 4
+            && loads.iter().all(|load| load.load.load_ms.is_some() && load.first_request_ms.is_some())
+    );
+    assert!(!workspace.all_written().contains("secret"));
+}
+
+#[test]
+fn names_are_checked_before_anything_is_loaded_and_unlisted_ones_pass() {
+    let (url, swap) = llama_swap(|call, _| call.succeed());
+    for unknown in ["nope", "a/health"] {
+        Workspace::new().sweep(&format!("--endpoint {url} --models a,{unknown}")).with_code(2);
+    }
+    assert_eq!(swap.lock().unwrap().history, [""; 0]);
+    Workspace::new().sweep(&format!("--endpoint {url} --models unlisted")).with_code(0);
+}
+
+#[test]
+fn a_model_that_keeps_failing_to_load_is_given_up() {
+    let (url, _) = llama_swap(|call, _| call.succeed());
+    let ended = Workspace::new().sweep(&format!("--endpoint {url} --models broken,a --loads 4")).with_code(1);
+    assert_has(
+        &ended.stdout,
+        &["broken: 2 of 2 loads failed: HTTP 500: upstream command exited prematurely", "12/12"],
+    );
+}
+
+#[test]
+fn a_request_that_the_proxy_lost_is_sent_once_more_and_recorded() {
+    let calls = Counter::default();
+    let (url, _) = llama_swap(move |call, _| match calls.next() {
+        2 | 4 | 5 => call.respond(502, ""),
+        _ => call.succeed(),
+    });
+    let workspace = Workspace::new();
+    let ended = workspace.sweep(&format!("--endpoint {url} --models a")).with_code(1);
+    assert_has(&ended.stdout, &["2 requests sent again"]);
+    assert_eq!(workspace.summary()["cells"][0]["requests"], json!({"ok": 2, "failed": 1, "excluded": 0}));
+}
+
+#[test]
+fn a_request_that_waited_behind_the_loading_banner_is_excluded() {
+    let calls = Counter::default();
+    let (url, _) = llama_swap(move |call, _| {
+        let banner = event(json!({"choices": [{"delta": {"reasoning_content": "━━━━━\n"}}]}));
+        call.stream(&(banner.repeat(usize::from(calls.next() == 3)) + &events(800, 0, 100.0)));
+    });
+    let workspace = Workspace::new();
+    workspace.sweep(&format!("--endpoint {url} --models a")).with_code(0);
+    assert_eq!(workspace.summary()["cells"][0]["exclusions"], json!({"reloaded": 1}));
+}
+
+#[test]
+fn a_crash_is_not_repeated_and_the_silent_reload_after_it_is_excluded() {
+    let calls = Counter::default();
+    let (url, _) = llama_swap(move |call, swap| {
+        let crashes = calls.next() == 2;
+        swap.running = if crashes { vec![] } else { vec!["a".into()] };
+        if crashes { call.respond(502, "") } else { call.succeed() }
+    });
+    let workspace = Workspace::new();
+    workspace.sweep(&format!("--endpoint {url} --models a")).with_code(1);
+    let cell = &workspace.summary()["cells"][0];
+    assert_eq!(cell["requests"], json!({"ok": 1, "failed": 1, "excluded": 1}));
+    assert_eq!((&cell["exclusions"], &cell["repeated_requests"]), (&json!({"reloaded": 1}), &json!(0)));
+}

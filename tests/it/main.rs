@@ -1,0 +1,17 @@
+//! One test binary, since each would take seconds to link.
+//!
+//! Tests marked `ignore` need what `scripts/test` sets up, and it runs them.
+
+mod bad_input;
+mod discover;
+mod faults;
+mod llama_server;
+mod llama_swap;
+mod local_server;
+mod merge;
+mod stored_runs;
+mod streams;
+mod suite;
+mod summary;
+mod support;
+mod workload;

@@ -1,0 +1,38 @@
+//! Watches the processes that a test has started.
+
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, System, UpdateKind};
+
+use super::command::Workspace;
+
+/// Those that are alive and working in the workspace, as gpubench and all its descendants do.
+pub fn living_in(workspace: &Workspace) -> Vec<String> {
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
+    let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted)).unwrap();
+    let folder = workspace.path("").canonicalize().unwrap();
+    let living = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+    let inside = living.filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(&folder)));
+    inside.map(|process| process.name().to_string_lossy().into_owned()).collect()
+}
+
+pub fn send(signal: Signal, child: &Child) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn wait_for_samples(workspace: &Workspace, count: usize) {
+    let lines =
+        || std::fs::read_to_string(workspace.path("run/samples.jsonl")).unwrap_or_default().lines().count();
+    wait_until("samples are written", || lines() >= count);
+}
