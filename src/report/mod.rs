@@ -45,7 +45,7 @@ fn figure(value: Option<f64>) -> String {
 fn describe_work(cell: &Cell) -> String {
     let input = cell.image_size.map_or_else(|| "text only".into(), |edge| format!("{edge} px"));
     format!(
-        "{}, {input}, {} out, {} at a time",
+        "{}, {input}, up to {} out, {} at a time",
         cell.case,
         counted(cell.max_tokens as usize, "token"),
         cell.streams()

@@ -40,13 +40,17 @@ pub(super) fn on_problems(manifest: &Manifest, summary: &Summary) -> Vec<String>
         for cell in &cells {
             let work =
                 if cells.len() > 1 { format!(" ({})", describe_work(&cell.cell)) } else { String::new() };
-            lines.extend(cell_problems(cell).iter().map(|problem| format!("{model}{work}: {problem}")));
+            lines.extend(
+                cell_problems(cell, !errors.is_empty())
+                    .iter()
+                    .map(|problem| format!("{model}{work}: {problem}")),
+            );
         }
     }
     lines
 }
 
-fn cell_problems(cell: &CellSummary) -> Vec<String> {
+fn cell_problems(cell: &CellSummary, a_load_failed: bool) -> Vec<String> {
     let requests = |count| counted(count, "request");
     let mut problems = Vec::new();
     for failure in &cell.failures {
@@ -68,7 +72,7 @@ fn cell_problems(cell: &CellSummary) -> Vec<String> {
         problems.push(format!("{} sent again after a 502 from llama-swap", requests(cell.repeated_requests)));
     }
     let ended = cell.requests.ok + cell.requests.failed + cell.requests.excluded;
-    if ended < cell.planned_requests {
+    if ended < cell.planned_requests && !a_load_failed {
         problems.push(format!(
             "{} of {} did not run",
             cell.planned_requests - ended,

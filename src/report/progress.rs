@@ -40,10 +40,10 @@ impl<'a> Progress<'a> {
             describe_server(&manifest.server)
         ));
         progress.say(&format!(
-            "Each model gets {}, with {} in each of {}.",
+            "{} × {} × {}",
+            counted(plan.cells.len(), "cell"),
             counted(plan.loads as usize, "load"),
             counted(plan.requests as usize, "measured request"),
-            counted(plan.work().count(), "cell"),
         ));
         if !resident.is_empty() {
             progress.say(&format!(

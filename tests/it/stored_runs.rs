@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gpubench::run::Run;
-use serde_json::{Value, to_value};
+use serde_json::{Value, json};
 
 use crate::support::assert_has;
 use crate::support::command::Workspace;
@@ -14,8 +14,21 @@ fn runs_in(parent: &str) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect()
 }
 
-fn documents(path: PathBuf) -> Vec<Value> {
+fn documents(path: PathBuf) -> Value {
     serde_json::Deserializer::from_slice(&fs::read(path).unwrap()).into_iter().map(Result::unwrap).collect()
+}
+
+/// A later release may add keys, and may change nothing.
+fn assert_keeps(now: &Value, stored: &Value) {
+    match (now, stored) {
+        (Value::Object(now), Value::Object(stored)) => {
+            stored.iter().for_each(|(key, value)| assert_keeps(now.get(key).expect(key), value));
+        }
+        (Value::Array(now), Value::Array(stored)) if now.len() == stored.len() => {
+            now.iter().zip(stored).for_each(|(now, stored)| assert_keeps(now, stored));
+        }
+        _ => assert_eq!(now, stored),
+    }
 }
 
 #[test]
@@ -26,9 +39,9 @@ fn stored_runs_lose_nothing_and_give_the_same_summary() {
     assert!(folders.len() > 1);
     for folder in folders {
         let run = Run::open(&folder).unwrap();
-        assert_eq!([to_value(&run.manifest).unwrap()], documents(folder.join("run.json"))[..]);
-        assert_eq!(to_value(&run.samples).unwrap(), Value::from(documents(folder.join("samples.jsonl"))));
-        assert_eq!([to_value(run.summary()).unwrap()], documents(folder.join("summary.json"))[..]);
+        assert_keeps(&json!([run.manifest]), &documents(folder.join("run.json")));
+        assert_keeps(&json!(run.samples), &documents(folder.join("samples.jsonl")));
+        assert_keeps(&json!([run.summary()]), &documents(folder.join("summary.json")));
     }
 }
 
