@@ -15,7 +15,10 @@ fn runs_in(parent: &str) -> Vec<PathBuf> {
 }
 
 fn documents(path: PathBuf) -> Value {
-    serde_json::Deserializer::from_slice(&fs::read(path).unwrap()).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_slice(&fs::read(path).unwrap())
+        .into_iter::<Value>()
+        .map(Result::unwrap)
+        .collect()
 }
 
 /// A later release may add keys, and may change nothing.
