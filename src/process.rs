@@ -1,8 +1,9 @@
 //! Keeps child processes from outliving gpubench.
 
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{fs, io};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
@@ -18,8 +19,7 @@ pub struct Tether {
 impl Tether {
     pub fn new() -> io::Result<Self> {
         // Orphans become ours, so that `drop` can wait until they have given the GPU back.
-        #[cfg(target_os = "linux")]
-        process::set_child_subreaper(Some(process::getpid()))?;
+        adopt_orphans();
         let guard = Command::new("/bin/sh")
             .args(["-c", "read -r line; kill -s KILL 0"])
             .stdin(Stdio::piped())
@@ -40,6 +40,65 @@ impl Drop for Tether {
         kill_group(self.guard.id());
         while process::waitpgid(Pid::from_child(&self.guard), WaitOptions::empty()).is_ok() {}
     }
+}
+
+/// The descendants of one child, those that leave its process group included. They are known by a
+/// variable that they inherit, so that no other process is ever taken for one.
+pub struct Brood {
+    mark: String,
+}
+
+impl Brood {
+    const VARIABLE: &str = "GPUBENCH_BROOD";
+
+    pub fn new() -> Self {
+        adopt_orphans();
+        Self { mark: rand::random::<u64>().to_string() }
+    }
+
+    pub fn mark(&self, command: &mut Command) {
+        command.env(Self::VARIABLE, &self.mark);
+    }
+
+    /// Kills and reaps what is left, once the child that led `group` has ended.
+    pub async fn end(&self, group: u32) {
+        let mut strays = Vec::new();
+        loop {
+            // Each death may hand more orphans over.
+            for stray in own_children().into_iter().filter(|&child| self.includes(child)) {
+                let _ = process::kill_process(stray, Signal::KILL);
+                strays.push(stray);
+            }
+            let is_dying = |waited: rustix::io::Result<Option<_>>| waited.is_ok();
+            strays.retain(|&stray| is_dying(process::waitpid(Some(stray), WaitOptions::NOHANG)));
+            let group = Pid::from_raw(group.cast_signed());
+            if strays.is_empty()
+                && !group.is_some_and(|group| is_dying(process::waitpgid(group, WaitOptions::NOHANG)))
+            {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    fn includes(&self, process: Pid) -> bool {
+        let entry = format!("{}={}", Self::VARIABLE, self.mark);
+        let environment = fs::read(format!("/proc/{}/environ", process.as_raw_nonzero())).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|found| found == entry.as_bytes())
+    }
+}
+
+/// Makes this process the parent of its children's orphans, where the system can.
+fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+}
+
+/// Orphans go to the first thread.
+fn own_children() -> Vec<Pid> {
+    let list =
+        fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id())).unwrap_or_default();
+    list.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
 }
 
 pub fn kill_group(leader: u32) {

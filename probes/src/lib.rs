@@ -1,77 +1,92 @@
 //! Asks GPU drivers what they see. Drivers are loaded at run time, so no SDK is needed to build.
 //!
-//! A driver can crash or hang the process that loads it. Call [`Probe::run`] only in a process
-//! that may be lost.
+//! A driver can crash or hang the process that loads it, and so can a read of sysfs. Call
+//! [`Probe::run`] only in a process that may be lost.
 
 mod cuda;
+mod device_api;
+mod findings;
+mod ggml;
+mod hip;
 mod library;
+mod machine;
+mod metal;
 mod nvml;
 mod record;
+mod sysfs;
 mod vulkan;
-
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use record::{Library, Record};
+pub use findings::{Engine, Fault, Findings, Outcome, Unavailable};
+pub use machine::Machine;
+pub use record::{AMD, INTEL, Library, Link, NVIDIA, Pcie, Pool, Process, Record, Trouble, gfx_name};
+pub use vulkan::driver_manifests as vulkan_driver_manifests;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Probe {
     Nvml,
     Cuda,
+    Hip,
+    Metal,
     Vulkan,
+    Ggml,
+    Kfd,
+    Drm,
+    Pci,
 }
 
 impl Probe {
-    pub const ALL: [Self; 3] = [Self::Nvml, Self::Cuda, Self::Vulkan];
+    pub const ALL: [Self; 9] = [
+        Self::Nvml,
+        Self::Cuda,
+        Self::Hip,
+        Self::Metal,
+        Self::Vulkan,
+        Self::Ggml,
+        Self::Kfd,
+        Self::Drm,
+        Self::Pci,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Nvml => "nvml",
             Self::Cuda => "cuda",
+            Self::Hip => "hip",
+            Self::Metal => "metal",
             Self::Vulkan => "vulkan",
+            Self::Ggml => "ggml",
+            Self::Kfd => "kfd",
+            Self::Drm => "drm",
+            Self::Pci => "pci",
         }
     }
 
-    /// Loads the driver, from `lib_dirs` first, and lists its devices.
-    pub fn run(self, lib_dirs: &[PathBuf]) -> Outcome {
+    /// Whether it can find anything on this operating system.
+    pub fn suits_this_system(self) -> bool {
         match self {
-            Self::Nvml => nvml::probe(lib_dirs),
-            Self::Cuda => cuda::probe(lib_dirs),
-            Self::Vulkan => vulkan::probe(lib_dirs),
+            Self::Nvml | Self::Cuda | Self::Hip => !cfg!(target_os = "macos"),
+            Self::Metal => cfg!(target_os = "macos"),
+            Self::Vulkan | Self::Ggml => true,
+            Self::Kfd | Self::Drm | Self::Pci => cfg!(target_os = "linux"),
         }
     }
-}
 
-pub type Outcome = Result<Findings, Unavailable>;
-
-/// What a working driver reported.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Findings {
-    pub records: Vec<Record>,
-    /// Why something that the user may expect is not among the records.
-    pub remarks: Vec<String>,
-}
-
-impl Findings {
-    /// Keeps every readable device, so that one lost card does not hide the others.
-    fn from_devices(devices: impl Iterator<Item = Result<Record, String>>) -> Self {
-        let mut findings = Self::default();
-        for device in devices {
-            match device {
-                Ok(record) => findings.records.push(record),
-                Err(remark) => findings.remarks.push(remark),
-            }
-        }
-        findings
+    pub fn run(self, machine: &Machine) -> Outcome {
+        let mut findings = match self {
+            Self::Nvml => nvml::probe(machine),
+            Self::Cuda => cuda::probe(machine),
+            Self::Hip => hip::probe(machine),
+            Self::Metal => metal::probe(machine),
+            Self::Vulkan => vulkan::probe(machine),
+            Self::Ggml => ggml::probe(machine),
+            Self::Kfd => sysfs::kfd::probe(machine),
+            Self::Drm => sysfs::drm::probe(machine),
+            Self::Pci => sysfs::pci::probe(machine),
+        }?;
+        findings.records.iter_mut().for_each(|record| record.sources = vec![self]);
+        Ok(findings)
     }
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Unavailable {
-    /// The library or its driver is not installed.
-    Absent(String),
-    /// It is installed and does not work.
-    Failed(String),
 }

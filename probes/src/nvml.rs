@@ -1,43 +1,115 @@
-//! NVIDIA's management library: every card, whatever CUDA may see, with its free memory.
+//! NVIDIA's management library: every card and MIG slice, whatever CUDA may see.
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::Clock;
+use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
 
-use crate::record::{NVIDIA, parse_pci_address};
-use crate::{Findings, Library, Outcome, Record, Unavailable, library};
+use crate::library::{Names, first_working};
+use crate::record::{bandwidth, cuda_version_text, parse_pci_address};
+use crate::{
+    Fault, Findings, Library, Machine, NVIDIA, Outcome, Pcie, Pool, Process, Record, Trouble, Unavailable,
+};
 
-pub(crate) fn probe(lib_dirs: &[PathBuf]) -> Outcome {
-    let driver = library::open("libnvidia-ml.so.1", lib_dirs)?;
-    let nvml = Nvml::builder().lib_path(driver.path.as_os_str()).init().map_err(explain)?;
-    let count = nvml.device_count().map_err(explain)?;
-    Ok(Findings::from_devices(
-        (0..count).map(|index| read_device(&nvml, index).map_err(|error| format!("device {index}: {error}"))),
-    ))
+const NAMES: Names = Names { linux: &["libnvidia-ml.so.1"], windows: &["nvml.dll"], macos: &[] };
+
+pub(crate) fn probe(machine: &Machine) -> Outcome {
+    first_working(machine, &NAMES, &[], |_, path| list_devices(path))
 }
 
-fn read_device(nvml: &Nvml, index: u32) -> Result<Record, NvmlError> {
-    let device = nvml.device_by_index(index)?;
-    let memory = device.memory_info().ok();
-    let capability = device.cuda_compute_capability().ok();
-    Ok(Record {
-        device_id: device.pci_info().ok().and_then(|pci| parse_pci_address(&pci.bus_id)),
-        uuid: device.uuid().ok(),
-        total_memory: memory.as_ref().map(|memory| memory.total),
-        free_memory: memory.as_ref().map(|memory| memory.free),
-        compute_capability: capability.map(|version| format!("{}.{}", version.major, version.minor)),
+fn list_devices(path: &Path) -> Outcome {
+    let nvml = Nvml::builder().lib_path(path.as_os_str()).init().map_err(explain)?;
+    let blank = Record {
         driver_version: nvml.sys_driver_version().ok(),
-        ..Record::new(Library::Nvml, index, device.name()?, NVIDIA)
-    })
+        cuda_version: nvml.sys_cuda_driver_version().ok().and_then(cuda_version_text),
+        ..Record::new(Library::Nvml, 0, "", NVIDIA)
+    };
+    let cards = (0..nvml.device_count().map_err(explain)?).flat_map(|index| {
+        let blank = Record { index, ..blank.clone() };
+        match nvml.device_by_index(index) {
+            Ok(device) => read_card(&device, blank),
+            Err(error) => vec![Record { trouble: Some(Trouble::Failed(error.to_string())), ..blank }],
+        }
+    });
+    Ok(Findings::of(cards))
+}
+
+/// The card, then its slices.
+fn read_card(device: &Device<'_>, blank: Record) -> Vec<Record> {
+    let capability = device.cuda_compute_capability().ok();
+    let shared = Record {
+        device_id: device.pci_info().ok().and_then(|pci| parse_pci_address(&pci.bus_id)),
+        compute_capability: capability.map(|version| format!("{}.{}", version.major, version.minor)),
+        ..blank
+    };
+    let clock_and_bus = device.max_clock_info(Clock::Memory).ok().zip(device.memory_bus_width().ok());
+    let mut records = vec![Record {
+        memory_bandwidth: clock_and_bus.and_then(|(mhz, bits)| bandwidth(u64::from(mhz) * 1_000_000, bits)),
+        pcie: Pcie::new(
+            device.current_pcie_link_gen().ok().zip(device.current_pcie_link_width().ok()),
+            device.max_pcie_link_gen().ok().zip(device.max_pcie_link_width().ok()),
+        ),
+        ..read_own_parts(device, shared.clone())
+    }];
+    if device.mig_mode().is_ok_and(|mode| mode.current == 1) {
+        // The count is of places for slices, some of them empty.
+        let slices = (0..device.mig_device_count().unwrap_or(0))
+            .filter_map(|place| device.mig_device_by_index(place).ok());
+        records.extend(slices.map(|slice| read_own_parts(&slice, Record { slice: true, ..shared.clone() })));
+    }
+    records
+}
+
+/// What a slice does not share with its card.
+fn read_own_parts(device: &Device<'_>, mut record: Record) -> Record {
+    match device.memory_info() {
+        Ok(memory) => record.memory = Pool::new(memory.total, Some(memory.free)),
+        // A chip that uses the host's memory has none of its own to report.
+        Err(NvmlError::NotSupported) => record.integrated = true,
+        // A MIG parent, or a driver from before the call.
+        Err(NvmlError::NoPermission | NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => {}
+        Err(error) => record.trouble = Some(Trouble::Failed(error.to_string())),
+    }
+    Record {
+        name: device.name().unwrap_or_default(),
+        uuid: device.uuid().ok(),
+        processes: processes(device),
+        ..record
+    }
+}
+
+fn processes(device: &Device<'_>) -> Option<Vec<Process>> {
+    let mut holders = device.running_compute_processes().ok()?;
+    holders.extend(device.running_graphics_processes().unwrap_or_default());
+    holders.sort_by_key(|holder| holder.pid);
+    holders.dedup_by_key(|holder| holder.pid);
+    let processes = holders.into_iter().map(|holder| Process {
+        pid: holder.pid,
+        name: device.nvml().sys_process_name(holder.pid, 256).ok().and_then(|command| program_name(&command)),
+        memory: match holder.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => Some(bytes),
+            UsedGpuMemory::Unavailable => None,
+        },
+    });
+    Some(processes.collect())
+}
+
+/// NVML may give a whole command line, and that may hold a key.
+fn program_name(command: &str) -> Option<String> {
+    let program = if cfg!(windows) { command } else { command.split_whitespace().next()? };
+    Some(Path::new(program).file_name()?.to_string_lossy().into_owned())
 }
 
 fn explain(error: NvmlError) -> Unavailable {
-    match error {
-        NvmlError::DriverNotLoaded => Unavailable::Absent("the NVIDIA kernel driver is not loaded".into()),
-        NvmlError::LibRmVersionMismatch => Unavailable::Failed(
-            "the library and the kernel driver differ in version; reboot to finish the driver update".into(),
-        ),
-        other => Unavailable::Failed(other.to_string()),
-    }
+    let fault = match error {
+        NvmlError::DriverNotLoaded => {
+            return Unavailable::Absent("the NVIDIA kernel driver is not loaded".into());
+        }
+        NvmlError::LibRmVersionMismatch => Some(Fault::VersionMismatch),
+        NvmlError::NoPermission => Some(Fault::NoPermission),
+        _ => None,
+    };
+    Unavailable::Failed(error.to_string(), fault)
 }

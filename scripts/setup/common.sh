@@ -40,7 +40,7 @@ set_up() {
     build "$1"
     step python3 python_env.py "$cache/python" "$root/scripts/setup/requirements.txt"
     if ! command -v llama-server >/dev/null; then
-        "$gpubench" discover --json | step "$python" llama_cpp.py "$cache"
+        "$gpubench" discover --json --probes nvml,cuda | step "$python" llama_cpp.py "$cache"
     fi
 }
 

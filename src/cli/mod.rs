@@ -4,12 +4,11 @@ mod discover;
 mod output;
 mod sweep;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use gpubench_probes::Probe;
+use gpubench_probes::{Machine, Probe};
 
 use crate::error::{Error, Exit, Result};
 
@@ -32,7 +31,8 @@ enum Command {
     Probe {
         #[arg(value_parser = discover::probe_names())]
         probe: Probe,
-        lib_dirs: Vec<PathBuf>,
+        #[arg(value_parser = |json: &str| serde_json::from_str::<Machine>(json))]
+        machine: Machine,
     },
 }
 
@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Discover(arguments) => block_on(discover::run(arguments)),
         Command::Sweep(arguments) => block_on(sweep::run(*arguments)),
-        Command::Probe { probe, lib_dirs } => crate::discover::child::answer(probe, &lib_dirs)
+        Command::Probe { probe, machine } => crate::discover::child::answer(probe, &machine)
             .map(|()| Exit::Done)
             .map_err(|error| Error::Unavailable(format!("cannot report: {error}"))),
     };

@@ -1,61 +1,94 @@
-//! Runs the probes apart from gpubench and merges what they find.
+//! Runs the probes apart from gpubench, merges what they find, and explains what is wrong.
+//!
+//! Only [`isolate`] and [`surroundings`] touch the machine. The rest is pure.
 
 pub mod child;
-mod device;
-mod isolate;
-mod merge;
 
-use std::path::PathBuf;
+mod across_libraries;
+mod card;
+mod device;
+mod diagnosis;
+mod evidence;
+mod isolate;
+mod memory;
+mod probe;
+mod surroundings;
+mod visibility;
+mod within_library;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use gpubench_probes::Probe;
+use gpubench_probes::{Machine, Probe};
 use serde::Serialize;
 
-pub use device::{Backend, Device};
-pub use merge::merge;
+pub use across_libraries::merge;
+pub use card::Card;
+pub use device::{Backend, Device, DeviceStatus};
+pub use diagnosis::{Diagnosis, Kind};
+pub use probe::{ProbeReport, ProbeStatus};
+pub use surroundings::engine_dirs;
+pub use within_library::merge_library;
+
+use evidence::Evidence;
+use surroundings::Surroundings;
 
 #[derive(Debug, Clone)]
 pub struct Options {
+    /// Empty for all that suit this system.
     pub probes: Vec<Probe>,
-    pub lib_dirs: Vec<PathBuf>,
+    pub machine: Machine,
     pub timeout: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { probes: Probe::ALL.to_vec(), lib_dirs: Vec::new(), timeout: Duration::from_secs(15) }
+        Self { probes: Vec::new(), machine: Machine::default(), timeout: Duration::from_secs(15) }
     }
 }
 
 #[derive(Debug, Serialize)]
 pub struct Discovery {
     pub format: u32,
+    /// Usable devices first; of those, discrete ones first, then the most free memory.
     pub devices: Vec<Device>,
+    pub software_renderers: Vec<String>,
+    pub diagnoses: Vec<Diagnosis>,
     pub probes: Vec<ProbeReport>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct ProbeReport {
-    pub name: Probe,
-    pub status: Status,
-    pub elapsed_ms: f64,
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Ok,
-    Absent,
-    Failed,
-    Crashed,
-    Timeout,
-}
-
 pub async fn discover(options: &Options) -> Discovery {
-    let chosen = Probe::ALL.into_iter().filter(|probe| options.probes.contains(probe));
-    let results = join_all(chosen.map(|probe| isolate::run(probe, options))).await;
-    let (probes, records): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    Discovery { format: 1, devices: merge(records.concat()), probes }
+    let chosen = Probe::ALL.into_iter().filter(|probe| match options.probes[..] {
+        [] => probe.suits_this_system(),
+        _ => options.probes.contains(probe),
+    });
+    let probes = join_all(chosen.map(|probe| probe::run(probe, options))).await;
+    let engine = probes.iter().find_map(|report| report.findings.engine.as_ref());
+    let surroundings = Surroundings::read(&options.machine, engine);
+    assemble(probes, &surroundings)
+}
+
+fn assemble(probes: Vec<ProbeReport>, surroundings: &Surroundings) -> Discovery {
+    let records = probes.iter().flat_map(|report| report.findings.records.iter().cloned()).collect();
+    let cards = merge(within_library::merge_sources(records, surroundings.kfd_order_is_rocm_order()));
+    let evidence = Evidence { cards: &cards, probes: &probes, surroundings };
+    let (devices, diagnoses) = (Device::describe_all(&evidence), diagnosis::of_machine(&evidence));
+    let mut software_renderers: Vec<String> =
+        probes.iter().flat_map(|report| report.findings.software_renderers.clone()).collect();
+    software_renderers.sort();
+    software_renderers.dedup();
+    Discovery { format: 1, devices, software_renderers, diagnoses, probes }
+}
+
+impl Discovery {
+    /// Of the devices that a model could be put on, the one with the most free memory.
+    pub fn roomiest(&self) -> Option<&Device> {
+        let units = self.devices.iter().flat_map(|device| match device.slices[..] {
+            [] => std::slice::from_ref(device),
+            _ => &device.slices,
+        });
+        units
+            .filter(|device| device.status <= DeviceStatus::Unchecked)
+            .max_by_key(|device| device.free_memory)
+    }
 }

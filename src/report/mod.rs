@@ -8,7 +8,7 @@ mod results;
 
 use comfy_table::{CellAlignment, LineStyle, Table, TableStyle};
 
-pub use devices::devices;
+pub use devices::{devices, memory_shortfall};
 pub use progress::Progress;
 pub use results::results;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::discover::Device;
+use crate::discover::{Device, DeviceStatus};
 use crate::suite::Plan;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,12 +58,26 @@ pub struct Host {
     /// Those that this process may use.
     pub cores: usize,
     pub memory: Option<u64>,
-    /// The cards in the machine, whether or not the engine used them.
-    pub gpus: Vec<Device>,
+    /// The usable cards in the machine, whether or not the engine used them.
+    pub gpus: Vec<Gpu>,
+}
+
+/// What identifies a card, without what was true of it for one moment only.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    pub name: String,
+    pub device_id: Option<String>,
+    pub uuid: Option<String>,
+    pub total_memory: Option<u64>,
+    pub driver_version: Option<String>,
 }
 
 impl Host {
-    pub fn this_machine(gpus: Vec<Device>) -> Self {
+    pub fn this_machine(devices: Vec<Device>) -> Self {
+        let gpus = devices.into_iter().filter(|device| device.status == DeviceStatus::Usable).map(|device| {
+            let Device { name, device_id, uuid, total_memory, driver_version, .. } = device;
+            Gpu { name, device_id, uuid, total_memory, driver_version }
+        });
         let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
         let system =
             System::new_with_specifics(wanted.with_memory(MemoryRefreshKind::nothing().with_ram())).ok();
@@ -76,7 +90,7 @@ impl Host {
                 .map(|cpu| cpu.brand().trim().to_owned()),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             memory: system.as_ref().map(System::total_memory),
-            gpus,
+            gpus: gpus.collect(),
         }
     }
 }

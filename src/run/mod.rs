@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use cell::Cell;
 pub use folder::{Run, RunFolder};
-pub use manifest::{Engine, Host, Manifest, Server, ServerKind};
+pub use manifest::{Engine, Gpu, Host, Manifest, Server, ServerKind};
 pub use metric::Metric;
 pub use sample::{Cause, Exclusion, Failure, LoadSample, Phase, Reply, RequestSample, Sample, Timings};
 pub use stats::Stats;

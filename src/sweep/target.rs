@@ -18,7 +18,8 @@ impl Target {
     }
 
     pub async fn local(settings: &LocalSettings, folder: &RunFolder, timeout: Duration) -> Result<Self> {
-        let options = Options::default();
+        let mut options = Options::default();
+        options.machine.engine_dirs = discover::engine_dirs(Some(&settings.binary));
         let (started, discovery) =
             tokio::join!(LocalServer::start(settings, folder, timeout), discover::discover(&options));
         let (server, endpoint) = started?;

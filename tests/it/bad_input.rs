@@ -92,8 +92,10 @@ fn a_bad_flag() {
         assert_sweep_refused(&format!("--endpoint {url} --models a {flags}"), 2, &[part]);
     }
     assert_sweep_refused(&format!("--endpoint {url} --models ,"), 2, &["no model is named"]);
-    assert_refused(|workspace| workspace.command("discover --probes nvidia"), 2, &["nvml, cuda, vulkan"]);
+    assert_refused(|workspace| workspace.command("discover --probes nvidia"), 2, &["nvml, cuda, hip"]);
     assert_refused(|workspace| workspace.command("discover --lib-dir nowhere"), 2, &["no such folder"]);
+    assert_refused(|workspace| workspace.command("discover --sysroot nowhere"), 2, &["no such folder"]);
+    assert_refused(|workspace| workspace.command("discover --min-memory 12"), 2, &["with its unit"]);
 }
 
 #[test]

@@ -8,7 +8,6 @@ mod faults;
 mod llama_server;
 mod llama_swap;
 mod local_server;
-mod merge;
 mod stored_runs;
 mod streams;
 mod suite;

@@ -1,6 +1,6 @@
 //! Runs the real binary in a folder of its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use gpubench::run::{RequestSample, Run, Sample};
@@ -26,7 +26,12 @@ impl Workspace {
 
     /// `arguments` are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gpubench"));
+        self.command_of(env!("CARGO_BIN_EXE_gpubench").as_ref(), arguments)
+    }
+
+    pub fn command_of(&self, binary: &Path, arguments: &str) -> Command {
+        let mut command = Command::new(binary);
+        command.env("WORKSPACE", self.0.path());
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.env_remove("GPUBENCH_ENDPOINT").env_remove("GPUBENCH_API_KEY");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());

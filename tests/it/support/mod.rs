@@ -3,6 +3,7 @@ pub mod mock;
 pub mod processes;
 pub mod real;
 pub mod replies;
+pub mod rig;
 
 use proptest::test_runner::{Config, RngSeed};
 

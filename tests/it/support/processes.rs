@@ -8,13 +8,13 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, RefreshKind, System, UpdateKind
 
 use super::command::Workspace;
 
-/// Those that are alive and working in the workspace, as gpubench and all its descendants do.
+/// gpubench and its descendants, known by a variable that they inherit from the workspace.
 pub fn living_in(workspace: &Workspace) -> Vec<String> {
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cwd(UpdateKind::Always);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     let system = System::new_with_specifics(RefreshKind::nothing().with_processes(wanted)).unwrap();
-    let folder = workspace.path("").canonicalize().unwrap();
+    let mark = format!("WORKSPACE={}", workspace.path("").to_str().unwrap().trim_end_matches('/'));
     let living = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
-    let inside = living.filter(|process| process.cwd().is_some_and(|cwd| cwd.starts_with(&folder)));
+    let inside = living.filter(|process| process.environ().iter().any(|entry| *entry == *mark));
     inside.map(|process| process.name().to_string_lossy().into_owned()).collect()
 }
 

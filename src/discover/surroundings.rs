@@ -1,0 +1,107 @@
+//! What discovery needs to know besides the cards. None of it touches a driver.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gpubench_probes::{Engine, Machine, Pool};
+
+pub(super) const CUDA_VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+pub(super) const CUDA_ORDER: &str = "CUDA_DEVICE_ORDER";
+pub(super) const ROCR_VISIBLE: &str = "ROCR_VISIBLE_DEVICES";
+/// HIP obeys the first of these that is set.
+pub(super) const HIP_FILTERS: [&str; 3] = ["HIP_VISIBLE_DEVICES", CUDA_VISIBLE, "GPU_DEVICE_ORDINAL"];
+pub(super) const VULKAN_VISIBLE: &str = "GGML_VK_VISIBLE_DEVICES";
+const GFX_OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+const OLLAMA_DIRS: [&str; 2] = ["/usr/local/lib/ollama", "/usr/lib/ollama"];
+
+pub(super) struct Surroundings {
+    variables: BTreeMap<&'static str, String>,
+    pub host_memory: Option<Pool>,
+    pub in_container: bool,
+    pub rocm_build: Option<RocmBuild>,
+}
+
+pub(super) struct RocmBuild {
+    pub folder: PathBuf,
+    pub targets: Vec<String>,
+}
+
+impl Surroundings {
+    pub fn read(machine: &Machine, engine: Option<&Engine>) -> Self {
+        let names = [CUDA_ORDER, ROCR_VISIBLE, VULKAN_VISIBLE, GFX_OVERRIDE].into_iter().chain(HIP_FILTERS);
+        let engine_dirs =
+            engine.into_iter().flat_map(|engine| [engine.folder.join("rocm"), engine.folder.clone()]);
+        Self {
+            variables: names.filter_map(|name| Some((name, std::env::var(name).ok()?))).collect(),
+            host_memory: host_memory(&machine.path("proc/meminfo")),
+            in_container: machine.in_container(),
+            rocm_build: engine_dirs
+                .chain(machine.lib_dirs.clone())
+                .chain(machine.rocm_dirs())
+                .find_map(rocm_build),
+        }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    pub fn kfd_order_is_rocm_order(&self) -> bool {
+        HIP_FILTERS.iter().chain(&[ROCR_VISIBLE]).all(|name| self.variable(name).is_none_or(str::is_empty))
+    }
+
+    /// The target that ROCm is told to take every card for.
+    pub fn gfx_override(&self) -> Option<String> {
+        let parts = self.variable(GFX_OVERRIDE)?.split('.').map(|part| part.trim().parse().ok());
+        match parts.collect::<Option<Vec<u32>>>()?[..] {
+            [major, minor, stepping] => Some(gpubench_probes::gfx_name(major, minor, stepping)),
+            _ => None,
+        }
+    }
+}
+
+/// Where the libraries of `llama_server` may be, and then Ollama's.
+pub fn engine_dirs(llama_server: Option<&Path>) -> Vec<PathBuf> {
+    let binary = llama_server.and_then(|path| path.canonicalize().ok());
+    let own = binary.iter().flat_map(|binary| {
+        let (folder, prefix) = (binary.ancestors().nth(1), binary.ancestors().nth(2));
+        [
+            folder.map(Path::to_owned),
+            prefix.map(|prefix| prefix.join("lib")),
+            prefix.map(|prefix| prefix.join("lib64")),
+        ]
+    });
+    own.flatten().chain(OLLAMA_DIRS.map(PathBuf::from)).collect()
+}
+
+fn host_memory(meminfo: &Path) -> Option<Pool> {
+    let text = fs::read_to_string(meminfo).ok()?;
+    let bytes = |key| {
+        let kibibytes = text.lines().find_map(|line| line.strip_prefix(key))?.trim().strip_suffix(" kB")?;
+        kibibytes.parse::<u64>().ok()?.checked_mul(1024)
+    };
+    Pool::new(bytes("MemTotal:")?, bytes("MemAvailable:"))
+}
+
+/// rocBLAS has a file for each target that it was built for.
+fn rocm_build(folder: PathBuf) -> Option<RocmBuild> {
+    let files = fs::read_dir(folder.join("rocblas/library")).ok()?.flatten();
+    let mut targets: Vec<String> = files
+        .filter_map(|file| {
+            let name = file.file_name().into_string().ok()?;
+            // A target may carry features, as in gfx90a-xnack+.
+            Some(
+                name.strip_prefix("TensileLibrary_lazy_")?
+                    .strip_suffix(".dat")?
+                    .split("-xnack")
+                    .next()?
+                    .to_owned(),
+            )
+        })
+        .collect();
+    targets.sort();
+    targets.dedup();
+    (!targets.is_empty()).then_some(RocmBuild { folder, targets })
+}
