@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use gpubench::suite::{Overrides, Plan, Suite};
-use gpubench::workload::{Picture, Scene, Workload};
+use gpubench::workload::{Picture, Scene, Wire, Workload};
 
 fn pictures(criterion: &mut Criterion) {
     criterion
@@ -14,7 +14,7 @@ fn pictures(criterion: &mut Criterion) {
 fn requests(criterion: &mut Criterion) {
     let suite = Suite::load("vision".as_ref()).expect("a built-in suite");
     let plan = Plan::new(suite, &Overrides::default(), vec!["model".into()]).expect("the default plan");
-    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0]);
+    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0], Wire::OpenAi);
     criterion
         .bench_function("build a salted 1024 px request", |bencher| bencher.iter(|| template.fresh_body(0)));
 }

@@ -27,7 +27,7 @@ pub use card::Card;
 pub use device::{Backend, Device, DeviceStatus};
 pub use diagnosis::{Diagnosis, Kind};
 pub use probe::{ProbeReport, ProbeStatus};
-pub use surroundings::engine_dirs;
+pub use surroundings::{engine_dirs, libraries_beside};
 pub use within_library::merge_library;
 
 use evidence::Evidence;
@@ -83,12 +83,25 @@ fn assemble(probes: Vec<ProbeReport>, surroundings: &Surroundings) -> Discovery 
 impl Discovery {
     /// Of the devices that a model could be put on, the one with the most free memory.
     pub fn roomiest(&self) -> Option<&Device> {
-        let units = self.devices.iter().flat_map(|device| match device.slices[..] {
-            [] => std::slice::from_ref(device),
-            _ => &device.slices,
-        });
-        units
+        self.units()
             .filter(|device| device.status <= DeviceStatus::Unchecked)
             .max_by_key(|device| device.free_memory)
+    }
+
+    /// What the engine puts a model on: all that it offers, but no integrated GPU beside a discrete
+    /// one. `None` if the engine's libraries could not be asked.
+    pub fn used_by_engine(&self) -> Option<Vec<Device>> {
+        self.probes.iter().find(|report| report.findings.engine.is_some())?;
+        let offered = || self.units().filter(|device| device.backends.iter().any(|backend| backend.engine));
+        let only_integrated = offered().all(|device| device.integrated);
+        Some(offered().filter(|device| device.integrated == only_integrated).cloned().collect())
+    }
+
+    /// Cards, or their slices where they are cut up.
+    fn units(&self) -> impl Iterator<Item = &Device> {
+        self.devices.iter().flat_map(|device| match device.slices[..] {
+            [] => std::slice::from_ref(device),
+            _ => &device.slices,
+        })
     }
 }

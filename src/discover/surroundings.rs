@@ -64,16 +64,18 @@ impl Surroundings {
 
 /// Where the libraries of `llama_server` may be, and then Ollama's.
 pub fn engine_dirs(llama_server: Option<&Path>) -> Vec<PathBuf> {
-    let binary = llama_server.and_then(|path| path.canonicalize().ok());
-    let own = binary.iter().flat_map(|binary| {
-        let (folder, prefix) = (binary.ancestors().nth(1), binary.ancestors().nth(2));
-        [
-            folder.map(Path::to_owned),
-            prefix.map(|prefix| prefix.join("lib")),
-            prefix.map(|prefix| prefix.join("lib64")),
-        ]
-    });
-    own.flatten().chain(OLLAMA_DIRS.map(PathBuf::from)).collect()
+    llama_server.into_iter().flat_map(libraries_beside).chain(OLLAMA_DIRS.map(PathBuf::from)).collect()
+}
+
+/// Where a program's own libraries may be.
+pub fn libraries_beside(program: &Path) -> Vec<PathBuf> {
+    let program = program.canonicalize().unwrap_or_default();
+    let prefix = program
+        .ancestors()
+        .nth(2)
+        .into_iter()
+        .flat_map(|prefix| ["lib", "lib64"].map(|name| prefix.join(name)));
+    program.parent().map(Path::to_owned).into_iter().chain(prefix).collect()
 }
 
 fn host_memory(meminfo: &Path) -> Option<Pool> {

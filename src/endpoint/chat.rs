@@ -2,22 +2,26 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::ops::ControlFlow;
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use http_body::{Body, Frame, SizeHint};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
+use tokio::io::AsyncBufReadExt;
+use tokio_util::io::StreamReader;
 
 use super::events::{Streamed, Transcript};
 use super::http::{Http, transport_failure};
+use super::ollama;
 use crate::run::{Cause, Failure};
+use crate::workload::Wire;
 
 /// Twice the longest reply that may be asked for, at llama-server's 250 bytes a token.
 const STREAM_LIMIT: usize = 64 << 20;
@@ -29,44 +33,90 @@ pub struct Exchange {
     pub outcome: Result<Streamed, Failure>,
 }
 
-pub(super) async fn exchange(http: &Http, body: Vec<u8>) -> Exchange {
+pub(super) async fn exchange(http: &Http, wire: Wire, body: Vec<u8>) -> Exchange {
     let asked = Instant::now();
     let handed_over = Arc::new(OnceLock::new());
     let body =
         reqwest::Body::wrap(StampedBody { bytes: Some(body.into()), handed_over: handed_over.clone() });
-    let response =
-        http.send(http.post("v1/chat/completions").header(CONTENT_TYPE, "application/json").body(body)).await;
+    let route = match wire {
+        Wire::OpenAi => "v1/chat/completions",
+        Wire::Ollama => "api/chat",
+    };
+    let response = http.send(http.post(route).header(CONTENT_TYPE, "application/json").body(body)).await;
     let started = handed_over.get().copied().unwrap_or(asked);
     let outcome = match response {
-        Ok(response) => read_stream(response, started).await.map_err(|failure| http.fit_to_keep(failure)),
+        Ok(response) => {
+            read_stream(response, wire, started).await.map_err(|failure| http.fit_to_keep(failure))
+        }
         Err(failure) => Err(failure),
     };
     Exchange { started, outcome }
 }
 
-async fn read_stream(response: Response, started: Instant) -> Result<Streamed, Failure> {
+async fn read_stream(response: Response, wire: Wire, started: Instant) -> Result<Streamed, Failure> {
     let (arrived, size) = (Cell::new(Duration::ZERO), Cell::new(0));
-    // Bytes are stamped before they are parsed. The parser reads on only when it has no whole event
+    // Bytes are stamped before they are parsed. A parser reads on only when it has no whole event
     // left, so each event gets the time of the bytes that completed it.
     let bytes = response.bytes_stream().map(|bytes| {
-        arrived.set(started.elapsed());
         let bytes = bytes.map_err(|error| transport_failure(&error))?;
+        arrived.set(started.elapsed());
         size.set(size.get() + bytes.len());
         if size.get() > STREAM_LIMIT {
             return Err(Failure::new(Cause::Malformed, "the stream is over the limit of 64 MiB"));
         }
         Ok(bytes)
     });
-    let mut events = pin!(SseByteStream::new(bytes).map_err(stream_failure));
     let mut transcript = Transcript::default();
+    let read = match wire {
+        Wire::OpenAi => read_events(bytes, &arrived, &mut transcript).await,
+        Wire::Ollama => read_lines(bytes, &arrived, &mut transcript).await,
+    };
+    match read {
+        Ok(()) => transcript.finish(),
+        Err(failure)
+            if failure.cause == Cause::Timeout
+                && transcript.has_text()
+                && arrived.get() < started.elapsed() / 2 =>
+        {
+            Err(Failure::new(
+                Cause::Stalled,
+                "the reply began, then was silent for most of the time limit (--timeout)",
+            ))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+async fn read_events(
+    bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    arrived: &Cell<Duration>,
+    transcript: &mut Transcript,
+) -> Result<(), Failure> {
+    let mut events = pin!(SseByteStream::new(bytes).map_err(stream_failure));
     while let Some(event) = events.try_next().await? {
         let data = event.data.unwrap_or_default();
-        if transcript.take(event.event.as_deref(), &data, arrived.get())? == ControlFlow::Break(()) {
+        if transcript.take_event(event.event.as_deref(), &data, arrived.get())?.is_break() {
             let _ = tokio::time::timeout(CLOSING_GRACE, events.next()).await;
             break;
         }
     }
-    transcript.finish()
+    Ok(())
+}
+
+async fn read_lines(
+    bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    arrived: &Cell<Duration>,
+    transcript: &mut Transcript,
+) -> Result<(), Failure> {
+    let reader = pin!(StreamReader::new(bytes.map_err(io::Error::other)));
+    let mut lines = reader.lines();
+    let unwrap = |error: io::Error| {
+        error.downcast().unwrap_or_else(|error| Failure::new(Cause::Malformed, error.to_string()))
+    };
+    while let Some(line) = lines.next_line().await.map_err(unwrap)? {
+        transcript.take_json::<ollama::Line>(&line, arrived.get())?;
+    }
+    Ok(())
 }
 
 fn stream_failure(error: sse_stream::Error) -> Failure {

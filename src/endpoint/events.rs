@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::http::error_text;
 use crate::run::{Cause, Failure, Reply, Timings, milliseconds};
@@ -18,47 +18,48 @@ pub struct Streamed {
     pub waited_for_load: bool,
 }
 
+/// As OpenAI's API has it, with llama-server's additions.
 #[derive(Deserialize)]
-struct Chunk {
-    id: Option<IgnoredAny>,
-    error: Option<IgnoredAny>,
-    choices: Option<Vec<Choice>>,
-    usage: Option<Usage>,
-    timings: Option<ServerTimings>,
-}
-
-#[derive(Deserialize)]
-struct Choice {
-    delta: Option<Delta>,
-    finish_reason: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Delta {
-    content: Option<String>,
-    reasoning_content: Option<String>,
-    reasoning: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Usage {
-    prompt_tokens: Option<u32>,
-    completion_tokens: Option<u32>,
-    prompt_tokens_details: Option<PromptDetails>,
+pub(super) struct Chunk {
+    pub id: Option<IgnoredAny>,
+    pub error: Option<IgnoredAny>,
+    pub choices: Option<Vec<Choice>>,
+    pub usage: Option<Usage>,
+    pub timings: Option<ServerTimings>,
 }
 
 #[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u32>,
+pub(super) struct Choice {
+    pub delta: Option<Delta>,
+    pub finish_reason: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-struct ServerTimings {
-    cache_n: Option<u32>,
-    prompt_n: Option<u32>,
-    prompt_ms: Option<f64>,
-    predicted_n: Option<u32>,
-    predicted_ms: Option<f64>,
+pub(super) struct Delta {
+    pub content: Option<String>,
+    pub reasoning_content: Option<String>,
+    pub reasoning: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Usage {
+    pub prompt_tokens: Option<u32>,
+    pub completion_tokens: Option<u32>,
+    pub prompt_tokens_details: Option<PromptDetails>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct PromptDetails {
+    pub cached_tokens: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct ServerTimings {
+    pub cache_n: Option<u32>,
+    pub prompt_n: Option<u32>,
+    pub prompt_ms: Option<f64>,
+    pub predicted_n: Option<u32>,
+    pub predicted_ms: Option<f64>,
 }
 
 #[derive(Default)]
@@ -76,23 +77,44 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    /// Takes one event, which arrived `at` after the request was sent. Breaks at the last one.
-    pub fn take(&mut self, name: Option<&str>, data: &str, at: Duration) -> Result<ControlFlow<()>, Failure> {
-        let error_event = || Failure::new(Cause::ErrorEvent, error_text(data.as_bytes()));
+    /// Takes a server-sent event, which arrived `at` after the request was sent. Breaks at the last.
+    pub fn take_event(
+        &mut self,
+        name: Option<&str>,
+        data: &str,
+        at: Duration,
+    ) -> Result<ControlFlow<()>, Failure> {
         match (name, data.trim()) {
-            (Some("error"), _) => return Err(error_event()),
-            (Some("ping"), _) | (_, "") => return Ok(ControlFlow::Continue(())),
+            (Some("error"), _) => return Err(error_event(data)),
+            (Some("ping"), _) => {}
             (_, "[DONE]") => {
                 self.last_event = Some(at);
                 return Ok(ControlFlow::Break(()));
             }
-            _ => self.last_event = Some(at),
+            _ => self.take_json::<Chunk>(data, at)?,
         }
-        let mut chunk: Chunk = serde_json::from_str(data).map_err(|error| {
-            Failure::new(Cause::Malformed, format!("an event is not a chunk ({error}): {data}"))
-        })?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.arrivals.is_empty()
+    }
+
+    /// Takes one piece of a reply, in the dialect `T`.
+    pub fn take_json<T: DeserializeOwned + Into<Chunk>>(
+        &mut self,
+        data: &str,
+        at: Duration,
+    ) -> Result<(), Failure> {
+        if data.trim().is_empty() {
+            return Ok(());
+        }
+        self.last_event = Some(at);
+        let malformed =
+            |error| Failure::new(Cause::Malformed, format!("an event is not a chunk ({error}): {data}"));
+        let mut chunk: Chunk = serde_json::from_str::<T>(data).map_err(malformed)?.into();
         if chunk.error.is_some() {
-            return Err(error_event());
+            return Err(error_event(data));
         }
         // Totals may ride on any chunk, and the last ones are final.
         if let Some(usage) = chunk.usage.take() {
@@ -107,7 +129,7 @@ impl Transcript {
                 self.finish_reason = Some(reason);
             }
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(())
     }
 
     fn take_text(&mut self, delta: Delta, has_id: bool, at: Duration) {
@@ -157,10 +179,13 @@ impl Transcript {
         let cached_in_usage = usage.prompt_tokens_details.and_then(|details| details.cached_tokens);
         let whole_prompt =
             server.prompt_n.map(|computed| computed.saturating_add(server.cache_n.unwrap_or(0)));
-        let prompt_tokens = usage.prompt_tokens.or(whole_prompt);
+        let prompt_tokens = usage.prompt_tokens.filter(|&count| count > 0).or(whole_prompt);
         // Builds without `cache_n` still count only what they computed.
         let not_computed =
             usage.prompt_tokens.zip(server.prompt_n).map(|(all, computed)| all.saturating_sub(computed));
+        // Some gateways fill in zeros where they have no totals.
+        let counted =
+            [usage.completion_tokens, server.predicted_n].into_iter().flatten().find(|&count| count > 0);
         let reply = Reply {
             ttft_ms: milliseconds(first_token),
             latency_ms: milliseconds(last_event),
@@ -173,7 +198,8 @@ impl Transcript {
                 / (self.answer.len() + self.reasoning.len()) as f64,
             prompt_tokens,
             cached_tokens: server.cache_n.or(cached_in_usage).or(not_computed),
-            output_tokens: usage.completion_tokens.or(server.predicted_n),
+            output_tokens: counted.or(self.arrivals.len().try_into().ok()),
+            tokens_estimated: counted.is_none(),
             timings: server.complete(),
             finish_reason,
             answer: self.answer,
@@ -183,11 +209,15 @@ impl Transcript {
     }
 }
 
+fn error_event(data: &str) -> Failure {
+    Failure::new(Cause::ErrorEvent, error_text(data.as_bytes()))
+}
+
 impl ServerTimings {
     fn complete(&self) -> Option<Timings> {
         Some(Timings {
             prefill_tokens: self.prompt_n?,
-            prefill_ms: self.prompt_ms?,
+            prefill_ms: Some(self.prompt_ms?),
             decode_tokens: self.predicted_n?,
             decode_ms: self.predicted_ms?,
         })

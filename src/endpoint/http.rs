@@ -105,12 +105,18 @@ impl Http {
 
     /// A server's words go into logs and results, and some servers quote the key that they got.
     pub fn fit_to_keep(&self, failure: Failure) -> Failure {
-        let message = match &self.key {
-            Some(key) => failure.message.replace(key, "[key]"),
-            None => failure.message,
-        };
+        let message = self.without_key(&failure.message);
         let one_line = message.split_whitespace().collect::<Vec<_>>().join(" ");
         Failure { message: format!("{one_line:.MESSAGE_CHARS$}"), ..failure }
+    }
+
+    pub fn without_key(&self, text: &str) -> String {
+        self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[key]"))
+    }
+
+    /// From a route that answers `{"version": …}`.
+    pub async fn version(&self, route: &str) -> Option<String> {
+        Some(self.json::<Value>(self.get(route)).await.ok()?.get("version")?.as_str()?.to_owned())
     }
 
     pub fn key_refusal(&self, failure: &Failure) -> Option<Error> {

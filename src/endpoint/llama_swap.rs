@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 
-use super::Resident;
 use super::http::Http;
+use super::{Offer, Resident};
 use crate::run::Failure;
 
 pub(super) async fn running(http: &Http) -> Result<Vec<Resident>, Failure> {
@@ -14,34 +14,26 @@ pub(super) async fn running(http: &Http) -> Result<Vec<Resident>, Failure> {
     struct List {
         running: Vec<Process>,
     }
-    // Each also has its command line, which may hold a key and so is not read.
     #[derive(Deserialize)]
     struct Process {
         model: String,
         state: String,
+        cmd: Option<String>,
     }
     let list: List = http.json(http.get("running")).await?;
     Ok(list
         .running
         .into_iter()
-        .map(|process| Resident { id: process.model, ready: process.state == "ready" })
+        .map(|process| Resident { id: process.model, ready: process.state == "ready", command: process.cmd })
         .collect())
-}
-
-pub(super) async fn version(http: &Http) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Build {
-        version: String,
-    }
-    http.json::<Build>(http.get("api/version")).await.ok().map(|build| build.version)
 }
 
 /// Finds aliases and unlisted models. For a known id, `/upstream/ID` redirects to `/upstream/ID/`
 /// and loads nothing.
-pub(super) async fn knows(http: &Http, model: &str, listed: &[String]) -> bool {
+pub(super) async fn knows(http: &Http, model: &str, offers: &[Offer]) -> bool {
     // `a/b` would be read as the path `b` of a model `a`, and load that.
     let reads_as_path =
-        model.match_indices('/').any(|(slash, _)| listed.iter().any(|id| *id == model[..slash]));
+        model.match_indices('/').any(|(slash, _)| offers.iter().any(|offer| offer.name == model[..slash]));
     !reads_as_path
         && http
             .send(http.get(&format!("upstream/{model}")))

@@ -86,7 +86,7 @@ impl LocalServer {
 
     fn spawn(settings: &LocalSettings, folder: &RunFolder, key: &str) -> io::Result<(Self, Child, Address)> {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let log = File::create(folder.server_log())?;
+        let log = File::options().create(true).append(true).open(folder.server_log())?;
         process::forbid_core_dumps();
         let tether = Tether::new()?;
         let child = tether.spawn(

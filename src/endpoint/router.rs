@@ -26,6 +26,7 @@ struct Model {
 struct Status {
     value: State,
     exit_code: Option<i64>,
+    args: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -54,7 +55,13 @@ async fn status(http: &Http, id: &str) -> Result<Status, Failure> {
 
 pub(super) async fn running(http: &Http) -> Result<Vec<Resident>, Failure> {
     let models = models(http).await?.into_iter().filter(|model| model.status.value != State::Unloaded);
-    Ok(models.map(|model| Resident { id: model.id, ready: model.status.value == State::Loaded }).collect())
+    Ok(models
+        .map(|model| Resident {
+            id: model.id,
+            ready: model.status.value == State::Loaded,
+            command: model.status.args.map(|words| words.join(" ")),
+        })
+        .collect())
 }
 
 pub(super) fn props(http: &Http, model: &str) -> RequestBuilder {
@@ -84,7 +91,7 @@ pub(super) async fn load(http: &Http, model: &str) -> Result<Duration, Failure> 
         loop {
             match status(http, model).await? {
                 Status { value: State::Loaded, .. } => return Ok(start.elapsed()),
-                Status { value: State::Unloaded, exit_code } => return Err(process_ended(exit_code)),
+                Status { value: State::Unloaded, exit_code, .. } => return Err(process_ended(exit_code)),
                 _ => sleep(POLL).await,
             }
         }

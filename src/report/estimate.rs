@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use crate::run::{Cell, Phase, Sample};
-use crate::suite::Plan;
-use crate::sweep::Event;
+use crate::sweep::{Event, Schedule};
 
 /// Something that the sweep repeats: a model's load, its first request, or a cell's request.
 struct Step<'a> {
     model: &'a str,
     kind: Kind<'a>,
-    per_turn: u64,
     /// In the turn now running.
     left: u64,
-    turns_to_come: u64,
+    /// In later turns.
+    to_come: u64,
     done: u64,
     total_ms: f64,
 }
@@ -26,45 +25,51 @@ enum Kind<'a> {
 }
 
 pub(super) struct Estimate<'a> {
+    schedule: &'a Schedule<'a>,
+    /// First each cell's requests, in the plan's order.
     steps: Vec<Step<'a>>,
-    loads: u32,
 }
 
 impl<'a> Estimate<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
-        let step = |model, kind, per_turn| Step {
-            model,
-            kind,
-            per_turn,
-            left: 0,
-            turns_to_come: plan.loads.into(),
-            done: 0,
-            total_ms: 0.0,
-        };
-        let once =
-            plan.models.iter().flat_map(|model| [Kind::Load, Kind::First].map(|kind| step(model, kind, 1)));
-        let requests = plan.cells.iter().map(|cell| {
-            let count = plan.phases(cell, false).iter().map(|&(_, count)| u64::from(count)).sum();
-            step(&cell.model, Kind::Request(cell), count)
-        });
-        Self { steps: once.chain(requests).collect(), loads: plan.loads }
+    pub fn new(schedule: &'a Schedule<'a>) -> Self {
+        let step = |model, kind| Step { model, kind, left: 0, to_come: 0, done: 0, total_ms: 0.0 };
+        let requests = schedule.plan.cells.iter().map(|cell| step(&cell.model, Kind::Request(cell)));
+        let once = schedule
+            .plan
+            .models
+            .iter()
+            .flat_map(|model| [Kind::Load, Kind::First].map(|kind| step(model, kind)));
+        let mut estimate = Self { schedule, steps: requests.chain(once).collect() };
+        for (round, model) in schedule.turns() {
+            estimate.for_turn(round, model, |step, count| step.to_come += count);
+        }
+        estimate
+    }
+
+    /// Visits each of a model's steps with how many times it occurs in a turn.
+    fn for_turn(&mut self, round: u32, model: &str, visit: impl Fn(&mut Step<'a>, u64)) {
+        for (place, step) in self.steps.iter_mut().enumerate().filter(|(_, step)| step.model == model) {
+            let count = match step.kind {
+                Kind::Load | Kind::First => 1,
+                Kind::Request(cell) => match self.schedule.measured_count(round, place) {
+                    0 => 0,
+                    measured => measured + u64::from(cell.streams()),
+                },
+            };
+            visit(step, count);
+        }
     }
 
     pub fn observe(&mut self, event: &Event<'_>) {
         match *event {
-            Event::Turn { model, load } => {
-                for step in &mut self.steps {
-                    step.left = 0;
-                    if step.model == model {
-                        (step.left, step.turns_to_come) = (step.per_turn, (self.loads - load - 1).into());
-                    }
-                }
+            Event::Turn { model, round } => {
+                self.steps.iter_mut().for_each(|step| step.left = 0);
+                self.for_turn(round, model, |step, count| {
+                    (step.left, step.to_come) = (count, step.to_come - count)
+                });
             }
             Event::GaveUp { model } => {
-                self.steps
-                    .iter_mut()
-                    .filter(|step| step.model == model)
-                    .for_each(|step| step.turns_to_come = 0);
+                self.steps.iter_mut().filter(|step| step.model == model).for_each(|step| step.to_come = 0);
             }
             Event::Recorded(Sample::Load(load)) => {
                 self.complete(&load.model, Kind::Load, Some(load.load_ms.unwrap_or(0.0)))
@@ -116,7 +121,7 @@ impl<'a> Estimate<'a> {
 
 impl Step<'_> {
     fn to_do(&self) -> u64 {
-        self.left + self.turns_to_come * self.per_turn
+        self.left + self.to_come
     }
 }
 
@@ -128,7 +133,7 @@ fn pace(total_ms: f64, done: u64) -> Option<f64> {
 mod tests {
     use super::*;
     use crate::run::{LoadSample, Reply, RequestSample};
-    use crate::suite::{Overrides, Suite};
+    use crate::suite::{Overrides, Plan, Suite};
 
     #[test]
     fn loads_first_requests_and_warm_requests_each_keep_their_own_pace() {
@@ -141,12 +146,16 @@ mod tests {
                 ..RequestSample::new(plan.cells[0].clone(), 0, phase, 0)
             }))
         };
-        let load =
-            Sample::Load(LoadSample { model: "a".into(), load_ms: Some(60_000.0), ..LoadSample::default() });
+        let load = Sample::Load(Box::new(LoadSample {
+            model: "a".into(),
+            load_ms: Some(60_000.0),
+            ..LoadSample::default()
+        }));
 
-        let mut estimate = Estimate::new(&plan);
+        let schedule = Schedule::new(&plan, &[]);
+        let mut estimate = Estimate::new(&schedule);
         assert_eq!(estimate.steps_left(), 6 * 13);
-        estimate.observe(&Event::Turn { model: "a", load: 0 });
+        estimate.observe(&Event::Turn { model: "a", round: 0 });
         estimate.observe(&Event::Recorded(&load));
         assert_eq!(estimate.time_left(), None);
 

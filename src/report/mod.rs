@@ -57,6 +57,7 @@ fn describe_server(server: &Server) -> String {
         ServerKind::LlamaSwap => "llama-swap",
         ServerKind::LlamaServerRouter => "llama-server (router)",
         ServerKind::LlamaServer => "llama-server",
+        ServerKind::Ollama => "Ollama",
         ServerKind::OpenaiCompatible => "an OpenAI-compatible server",
     };
     let version = server.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();

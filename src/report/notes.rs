@@ -12,14 +12,16 @@ pub(super) fn on_method(manifest: &Manifest, summary: &Summary) -> impl Iterator
             Some("Load times are rounded up to llama-swap's health check: 1 s, or 5 s in v211.")
         }
         ServerKind::LlamaServerRouter => None,
+        ServerKind::Ollama => Some("Ollama lets a model stop early, so replies may differ in length."),
         ServerKind::LlamaServer | ServerKind::OpenaiCompatible => {
             Some("This server cannot be told to reload, so each load is only a round of requests.")
         }
     };
     let prefill =
-        lacks(Metric::PrefillMs).then_some("The server reports no prefill time; compare TTFT instead.");
+        lacks(Metric::PrefillMs).then_some("Where the server gives no prefill time, compare TTFT instead.");
+    let is_estimated = summary.cells.iter().any(|cell| cell.estimated_requests > 0);
     let counts =
-        lacks(Metric::OutputTokens).then_some("The server reports no token counts, so there are no rates.");
+        is_estimated.then_some("~ marks estimates: the server gave no token counts, so chunks were counted.");
     [reloading, prefill, counts].into_iter().flatten().map(str::to_owned)
 }
 

@@ -7,8 +7,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::estimate::Estimate;
 use super::{describe_server, figure};
-use crate::run::{LoadSample, Manifest, Sample};
-use crate::sweep::Event;
+use crate::run::{LoadSample, Sample, Server};
+use crate::sweep::{Event, Schedule};
 use crate::text::{counted, printable};
 
 const BAR_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,19 +26,15 @@ pub struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     /// `resident` are the models that the server has loaded now, perhaps for other people.
-    pub fn start(manifest: &'a Manifest, resident: &[String]) -> Self {
-        let plan = &manifest.plan;
-        let estimate = Estimate::new(plan);
+    pub fn start(schedule: &'a Schedule<'a>, server: &Server, resident: &[String]) -> Self {
+        let plan = schedule.plan;
+        let estimate = Estimate::new(schedule);
         let steps = estimate.steps_left();
         let style =
             ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(steps).with_style(style).with_finish(ProgressFinish::AndClear);
         let progress = Self { estimate, steps, loads: plan.loads, bar, turn: String::new(), shown: None };
-        progress.say(&format!(
-            "Sweeping {} on {}.",
-            plan.models.join(", "),
-            describe_server(&manifest.server)
-        ));
+        progress.say(&format!("Sweeping {} on {}.", plan.models.join(", "), describe_server(server)));
         progress.say(&format!(
             "{} × {} × {}",
             counted(plan.cells.len(), "cell"),
@@ -58,8 +54,8 @@ impl<'a> Progress<'a> {
     pub fn observe(&mut self, event: Event<'_>) {
         self.estimate.observe(&event);
         match event {
-            Event::Turn { model, load } => {
-                self.turn = format!("{model}, load {} of {}", load + 1, self.loads);
+            Event::Turn { model, round } => {
+                self.turn = format!("{model}, load {} of {}", round + 1, self.loads);
                 if self.bar.is_hidden() {
                     self.say(&self.status("loading"));
                 }

@@ -42,16 +42,20 @@ fn row(cell: &CellSummary, loads: &[LoadSummary]) -> Vec<String> {
         Stats::exact(own.filter_map(field)).map(|stats| stats.p50)
     };
     let seconds = |milliseconds: Option<f64>| figure(milliseconds.map(|value| value / 1000.0));
-    let tokens = median(Metric::PromptTokens).zip(median(Metric::OutputTokens));
+    let count = |metric| median(metric).map_or_else(|| MISSING.into(), |count| format!("{count:.0}"));
+    let about = if cell.estimated_requests > 0 { "~" } else { "" };
     vec![
         cell.cell.model.clone(),
         seconds(median_of_loads(|summary| summary.load.load_ms)),
         seconds(median_of_loads(|summary| summary.first_request_ms)),
         figure(median(Metric::PrefillMs)),
         figure(median(Metric::TtftMs)),
-        figure(median(Metric::DecodeTokensPerS)),
+        format!("{about}{}", figure(median(Metric::DecodeTokensPerS))),
         seconds(median(Metric::LatencyMs)),
-        tokens.map_or_else(|| MISSING.into(), |(prompt, output)| format!("{prompt:.0}/{output:.0}")),
+        match cell.requests.ok {
+            0 => MISSING.into(),
+            _ => format!("{}/{about}{}", count(Metric::PromptTokens), count(Metric::OutputTokens)),
+        },
         format!("{}/{}", cell.requests.ok, cell.planned_requests),
     ]
 }

@@ -1,26 +1,29 @@
-//! Writes and reads the files of a run.
+//! Writes the files of a run.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{FORMAT, Manifest, Sample, Summary};
+use super::{Manifest, Run, Sample, Summary};
 use crate::error::{Error, Result};
 
-const MANIFEST: &str = "run.json";
-const SAMPLES: &str = "samples.jsonl";
+pub(super) const MANIFEST: &str = "run.json";
+pub(super) const SAMPLES: &str = "samples.jsonl";
 const SUMMARY: &str = "summary.json";
 const SERVER_LOG: &str = "server.log";
 const SERVER_PRESET: &str = "models.ini";
 
-/// A folder claimed for a new run. Dropped before its first sample, it leaves nothing behind.
+/// A folder that one sweep has claimed. A new one that is dropped before its first sample leaves
+/// nothing behind.
 pub struct RunFolder {
     path: PathBuf,
     samples: File,
     made_here: bool,
+    resumed: bool,
     keep: bool,
 }
 
@@ -62,10 +65,34 @@ impl RunFolder {
         }
         // Of two sweeps that found the folder empty, only one can make this file.
         match File::create_new(path.join(SAMPLES)) {
-            Ok(samples) => Ok(Some(Self { path: path.into(), samples, made_here, keep: false })),
+            Ok(samples) => {
+                lock(&samples, path)?;
+                Ok(Some(Self { path: path.into(), samples, made_here, resumed: false, keep: false }))
+            }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
             Err(error) => Err(unusable(error)),
         }
+    }
+
+    /// Claims the folder of an earlier run, and cuts off a last line that a crash has torn.
+    pub fn resume(path: &Path) -> Result<(Self, Run)> {
+        let samples_path = path.join(SAMPLES);
+        let mut samples = File::options().read(true).append(true).open(&samples_path).map_err(|error| {
+            Error::BadInput(format!(
+                "cannot open {}: {error}. Give --resume a folder that a sweep wrote.",
+                samples_path.display()
+            ))
+        })?;
+        lock(&samples, path)?;
+        let (run, length) = Run::open_with_length(path)?;
+        let mut mend = || {
+            let mut last = [b'\n'];
+            samples.set_len(length)?;
+            length.checked_sub(1).map_or(Ok(()), |offset| samples.read_exact_at(&mut last, offset))?;
+            if last == [b'\n'] { Ok(()) } else { samples.write_all(b"\n") }
+        };
+        mend().map_err(|error| Error::cannot_write(&samples_path, error))?;
+        Ok((Self { path: path.into(), samples, made_here: false, resumed: true, keep: true }, run))
     }
 
     pub fn path(&self) -> &Path {
@@ -84,6 +111,11 @@ impl RunFolder {
         self.write_document(MANIFEST, manifest)
     }
 
+    /// An old summary must not stand beside newer samples.
+    pub fn withdraw_summary(&self) {
+        let _ = fs::remove_file(self.path.join(SUMMARY));
+    }
+
     /// One unbuffered write, so that a killed sweep keeps every finished sample.
     pub fn append(&mut self, sample: &Sample) -> Result<()> {
         self.keep = true;
@@ -95,20 +127,36 @@ impl RunFolder {
     /// Summarises what is on disk, so that a later reader gets the very same figures.
     pub fn finish(&mut self) -> Result<Summary> {
         self.keep = true;
-        let summary = Run::open(&self.path)?.summary();
+        let summary = Run::summarise(&self.path)?;
         self.write_document(SUMMARY, &summary)?;
         Ok(summary)
     }
 
     /// For a sweep that turns out never to have been able to measure.
     pub fn discard(mut self) {
-        self.keep = false;
+        self.keep = self.resumed;
     }
 
     fn write_document(&self, name: &str, document: &impl Serialize) -> Result<()> {
         let path = self.path.join(name);
         let text = serde_json::to_string_pretty(document).expect("a document is plain data") + "\n";
-        fs::write(&path, text).map_err(|error| Error::cannot_write(&path, error))
+        // Whole or not at all, even on a full disk.
+        let partial = path.with_extension("partial");
+        fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path)).map_err(|error| {
+            let _ = fs::remove_file(&partial);
+            Error::cannot_write(&path, error)
+        })
+    }
+}
+
+/// Held until the process ends, however it ends. Some network file systems have no locks.
+fn lock(samples: &File, folder: &Path) -> Result<()> {
+    match samples.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(Error::BadInput(format!(
+            "another sweep is writing to {}. Wait for it, or stop it.",
+            folder.display()
+        ))),
+        Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(()),
     }
 }
 
@@ -124,52 +172,4 @@ impl Drop for RunFolder {
             let _ = fs::remove_dir(&self.path);
         }
     }
-}
-
-/// A stored run.
-#[derive(Debug)]
-pub struct Run {
-    pub manifest: Manifest,
-    pub samples: Vec<Sample>,
-}
-
-impl Run {
-    pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self {
-            manifest: read_manifest(&folder.join(MANIFEST))?,
-            samples: read_samples(&folder.join(SAMPLES))?,
-        })
-    }
-
-    pub fn summary(&self) -> Summary {
-        Summary::of(&self.manifest.plan, &self.samples)
-    }
-}
-
-fn read_manifest(path: &Path) -> Result<Manifest> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let bytes = fs::read(path).map_err(|error| unreadable(path, error))?;
-    let Versioned { format } = serde_json::from_slice(&bytes).map_err(|error| unreadable(path, error))?;
-    if format > FORMAT {
-        return Err(unreadable(path, format!("it is in format {format}, which needs a newer gpubench")));
-    }
-    serde_json::from_slice(&bytes).map_err(|error| unreadable(path, error))
-}
-
-fn read_samples(path: &Path) -> Result<Vec<Sample>> {
-    let file = File::open(path).map_err(|error| unreadable(path, error))?;
-    let lines = (1..).zip(BufReader::new(file).lines());
-    lines
-        .map(|(number, line)| {
-            let line = line.map_err(|error| unreadable(path, error))?;
-            serde_json::from_str(&line).map_err(|error| unreadable(path, format!("sample {number}: {error}")))
-        })
-        .collect()
-}
-
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::BadInput(format!("cannot read {}: {cause}", path.display()))
 }

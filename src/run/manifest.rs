@@ -1,22 +1,44 @@
 //! `run.json`: what was asked, and on what.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::discover::{Device, DeviceStatus};
+use crate::discover::Device;
 use crate::suite::Plan;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub gpubench_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpubench_commit: Option<String>,
+    /// Of the repository that the sweep was started in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git_commit: Option<String>,
     /// RFC 3339, in UTC.
     pub started_at: String,
     pub command: Vec<String>,
     pub server: Server,
+    #[serde(default)]
+    pub settings: Settings,
     /// Equal for two runs that did the same work.
     pub workload_hash: String,
     pub plan: Plan,
+}
+
+/// The flags that say how to reach the server rather than what to measure, where they were given.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub models_dir: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub llama_server: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ctx_size: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,17 +59,36 @@ pub enum ServerKind {
     LlamaSwap,
     LlamaServerRouter,
     LlamaServer,
+    Ollama,
     OpenaiCompatible,
 }
 
-/// What llama-server says of itself and of the model that it has loaded.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What a server says of itself and of the model that it has loaded.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Engine {
-    pub build: String,
+    pub build: Option<String>,
+    /// A file's name, or Ollama's digest.
     pub model_file: Option<String>,
     /// Tokens for each slot.
     pub context: Option<u64>,
     pub slots: Option<u64>,
+    /// The command line, without secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
+}
+
+impl Engine {
+    /// The first thing that both know, and that makes them two engines.
+    pub fn difference(&self, other: &Self) -> Option<&'static str> {
+        let differ = |a: &Option<String>, b: &Option<String>| a.is_some() && b.is_some() && a != b;
+        let flags_differ = !self.flags.is_empty() && !other.flags.is_empty() && self.flags != other.flags;
+        let changes = [
+            ("engine's build", differ(&self.build, &other.build)),
+            ("file", differ(&self.model_file, &other.model_file)),
+            ("command line", flags_differ),
+        ];
+        changes.into_iter().find(|(_, changed)| *changed).map(|(what, _)| what)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,8 +99,8 @@ pub struct Host {
     /// Those that this process may use.
     pub cores: usize,
     pub memory: Option<u64>,
-    /// The usable cards in the machine, whether or not the engine used them.
-    pub gpus: Vec<Gpu>,
+    /// The cards that the engine uses: none if it runs on the CPU, and `null` if that is unknown.
+    pub gpus: Option<Vec<Gpu>>,
 }
 
 /// What identifies a card, without what was true of it for one moment only.
@@ -73,11 +114,14 @@ pub struct Gpu {
 }
 
 impl Host {
-    pub fn this_machine(devices: Vec<Device>) -> Self {
-        let gpus = devices.into_iter().filter(|device| device.status == DeviceStatus::Usable).map(|device| {
-            let Device { name, device_id, uuid, total_memory, driver_version, .. } = device;
-            Gpu { name, device_id, uuid, total_memory, driver_version }
-        });
+    pub fn this_machine(serving: Option<Vec<Device>>) -> Self {
+        let identify = |Device { name, device_id, uuid, total_memory, driver_version, .. }| Gpu {
+            name,
+            device_id,
+            uuid,
+            total_memory,
+            driver_version,
+        };
         let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
         let system =
             System::new_with_specifics(wanted.with_memory(MemoryRefreshKind::nothing().with_ram())).ok();
@@ -90,7 +134,7 @@ impl Host {
                 .map(|cpu| cpu.brand().trim().to_owned()),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             memory: system.as_ref().map(System::total_memory),
-            gpus: gpus.collect(),
+            gpus: serving.map(|devices| devices.into_iter().map(identify).collect()),
         }
     }
 }

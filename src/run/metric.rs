@@ -31,13 +31,11 @@ impl Metric {
 
     /// The reply's one value. A reply has many token gaps; see [`Reply::token_gaps_ms`].
     pub fn of(self, reply: &Reply) -> Option<f64> {
-        let prefill = reply.timings.filter(|timings| timings.prefill_ms > 0.0);
+        let prefill_ms = || reply.timings?.prefill_ms.filter(|&time| time > 0.0);
         match self {
             Self::TtftMs => Some(reply.ttft_ms),
-            Self::PrefillMs => prefill.map(|timings| timings.prefill_ms),
-            Self::PrefillTokensPerS => {
-                prefill.and_then(|timings| per_second(timings.prefill_tokens.into(), timings.prefill_ms))
-            }
+            Self::PrefillMs => prefill_ms(),
+            Self::PrefillTokensPerS => per_second(reply.timings?.prefill_tokens.into(), prefill_ms()?),
             Self::DecodeTokensPerS => match reply.timings {
                 // The first token is a product of prefill, though llama-server's own rate counts it.
                 Some(timings) => per_second(f64::from(timings.decode_tokens) - 1.0, timings.decode_ms),
@@ -58,11 +56,11 @@ pub(super) fn per_second(count: f64, milliseconds: f64) -> Option<f64> {
 impl Reply {
     /// The gaps between chunks, each divided by the tokens that a chunk held on average.
     pub fn token_gaps_ms(&self) -> impl Iterator<Item = f64> {
-        let tokens = self.tokens_after_first_chunk().filter(|_| self.streaming_ms() > 0.0);
-        tokens.into_iter().flat_map(|tokens| {
-            let tokens_per_gap = tokens / self.chunk_gaps_us.len() as f64;
-            self.chunk_gaps_us.iter().map(move |&gap| gap as f64 / 1000.0 / tokens_per_gap)
-        })
+        let tokens =
+            self.tokens_after_first_chunk().filter(|_| self.chunk_gaps_us.iter().any(|&gap| gap > 0));
+        let gaps = if tokens.is_some() { &self.chunk_gaps_us[..] } else { &[] };
+        let scale = gaps.len() as f64 / tokens.unwrap_or(1.0) / 1000.0;
+        gaps.iter().map(move |&gap| gap as f64 * scale)
     }
 
     fn streaming_ms(&self) -> f64 {

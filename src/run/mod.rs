@@ -6,16 +6,19 @@ mod manifest;
 mod metric;
 mod sample;
 mod stats;
+mod stored;
 mod summary;
+mod tally;
 
 use std::time::Duration;
 
 pub use cell::Cell;
-pub use folder::{Run, RunFolder};
-pub use manifest::{Engine, Gpu, Host, Manifest, Server, ServerKind};
+pub use folder::RunFolder;
+pub use manifest::{Engine, Gpu, Host, Manifest, Server, ServerKind, Settings};
 pub use metric::Metric;
 pub use sample::{Cause, Exclusion, Failure, LoadSample, Phase, Reply, RequestSample, Sample, Timings};
 pub use stats::Stats;
+pub use stored::Run;
 pub use summary::{CellSummary, Counts, FailureCount, LoadSummary, Summary};
 
 /// The version of `run.json`, `samples.jsonl` and `summary.json`.

@@ -8,7 +8,7 @@ use super::{Cell, Engine};
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Sample {
     Request(Box<RequestSample>),
-    Load(LoadSample),
+    Load(Box<LoadSample>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct LoadSample {
     pub load_ms: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engine>,
+    /// What the server listed it as while it was loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -36,7 +39,7 @@ pub struct RequestSample {
     pub phase: Phase,
     /// Its place within its phase. The same index is the same work for every model and load.
     pub index: u32,
-    /// Since the sweep began.
+    /// Since the sweep began or was resumed.
     pub started_ms: f64,
     /// A request has either a reply or a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,6 +98,9 @@ pub struct Reply {
     pub cached_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u32>,
+    /// The server gave no totals, so `output_tokens` is a count of chunks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tokens_estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timings: Option<Timings>,
     pub finish_reason: String,
@@ -108,7 +114,8 @@ pub struct Reply {
 pub struct Timings {
     /// Prompt tokens that were computed, so without the cached ones.
     pub prefill_tokens: u32,
-    pub prefill_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefill_ms: Option<f64>,
     pub decode_tokens: u32,
     /// First token to last.
     pub decode_ms: f64,
@@ -135,6 +142,7 @@ impl Failure {
 pub enum Cause {
     Unreachable,
     Timeout,
+    Stalled,
     Dropped,
     RateLimited,
     Rejected,

@@ -29,20 +29,49 @@ impl Stats {
         Some(Self::new(values.iter().sum::<f64>() / values.len() as f64, quantile))
     }
 
-    /// For its many token gaps, in fixed memory: quantiles are the nearest rank, within 0.1%.
     pub fn of_many_durations(values_ms: impl Iterator<Item = f64>) -> Option<Self> {
-        let mut histogram = Histogram::<u64>::new_with_max(u64::MAX, 3).expect("three digits are in range");
-        let mut sum = 0.0;
-        for value in values_ms {
-            histogram.saturating_record((value * NANOSECONDS_PER_MS).round() as u64);
-            sum += value;
-        }
-        let quantile =
-            |q| histogram.median_equivalent(histogram.value_at_quantile(q)) as f64 / NANOSECONDS_PER_MS;
-        (!histogram.is_empty()).then(|| Self::new(sum / histogram.len() as f64, quantile))
+        let mut tally = DurationTally::default();
+        tally.extend(values_ms);
+        tally.stats()
     }
 
     fn new(mean: f64, quantile: impl Fn(f64) -> f64) -> Self {
         Self { mean, p50: quantile(0.5), p90: quantile(0.9), p99: quantile(0.99) }
+    }
+}
+
+/// For a cell's many token gaps, in fixed memory: quantiles are the nearest rank, within 0.1%.
+pub(super) struct DurationTally {
+    nanoseconds: Histogram<u64>,
+    /// Whole numbers, so that the order of adding does not show in the mean.
+    sum: u128,
+}
+
+impl Default for DurationTally {
+    fn default() -> Self {
+        Self { nanoseconds: Histogram::new(3).expect("three digits are in range"), sum: 0 }
+    }
+}
+
+impl DurationTally {
+    pub fn extend(&mut self, values_ms: impl Iterator<Item = f64>) {
+        values_ms.for_each(|value| {
+            let nanoseconds = ((value * NANOSECONDS_PER_MS + 0.5) as i64).max(0).cast_unsigned();
+            self.nanoseconds.record(nanoseconds).expect("the histogram grows");
+            self.sum += u128::from(nanoseconds);
+        });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.nanoseconds.add(other.nanoseconds).expect("the histogram grows");
+        self.sum += other.sum;
+    }
+
+    pub fn stats(&self) -> Option<Stats> {
+        let Self { nanoseconds, sum } = self;
+        let quantile =
+            |q| nanoseconds.median_equivalent(nanoseconds.value_at_quantile(q)) as f64 / NANOSECONDS_PER_MS;
+        (!nanoseconds.is_empty())
+            .then(|| Stats::new(*sum as f64 / nanoseconds.len() as f64 / NANOSECONDS_PER_MS, quantile))
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::file::SuiteCase;
 use super::{Concurrency, Count, ImageSize, Loads, MaxTokens, Requests, Suite, Threshold};
 use crate::error::{Error, Result};
-use crate::run::{Cell, Phase};
+use crate::run::Cell;
 
 const CELL_LIMIT: usize = 10_000;
 
@@ -87,20 +87,13 @@ impl Plan {
         })
     }
 
-    /// Each load's index and model, in running order. Models take turns, so that drift in the
-    /// machine falls on all of them alike.
-    pub fn turns(&self) -> impl Iterator<Item = (u32, &str)> {
-        (0..self.loads).flat_map(|load| self.models.iter().map(move |model| (load, model.as_str())))
+    /// Where a cell is in `cells`. A cell's samples come in runs, so the search starts at `last`.
+    pub fn place_of(&self, cell: &Cell, last: usize) -> Option<usize> {
+        (last..self.cells.len()).chain(0..last).find(|&place| self.cells[place] == *cell)
     }
 
-    /// How many requests a cell gets in one load. Every stream is warmed up, and with the cell's own
-    /// work, since the first picture of each size is slower than the rest.
-    pub fn phases(&self, cell: &Cell, follows_load: bool) -> [(Phase, u32); 3] {
-        [
-            (Phase::First, follows_load.into()),
-            (Phase::WarmUp, cell.streams()),
-            (Phase::Measured, self.requests),
-        ]
+    pub fn has_pictures(&self) -> bool {
+        self.cells.iter().any(|cell| cell.image_size.is_some())
     }
 
     pub fn cells_of(&self, model: &str) -> impl Iterator<Item = &Cell> {

@@ -27,26 +27,38 @@ struct Sender<'a> {
     began: Instant,
 }
 
+/// One cell's part in one turn.
+pub(super) struct Visit {
+    /// The cell's place in the plan.
+    pub place: usize,
+    pub round: u32,
+    pub load: u32,
+    pub follows_load: bool,
+}
+
 impl Sweep<'_> {
-    pub(super) async fn measure_cell(
-        &mut self,
-        cell: &Cell,
-        load: u32,
-        follows_load: bool,
-        presence: &Presence,
-    ) -> Result<()> {
+    pub(super) async fn measure_cell(&mut self, visit: Visit, presence: &Presence) -> Result<()> {
+        let (schedule, endpoint) = (self.schedule, &self.target.endpoint);
+        let cell = &schedule.plan.cells[visit.place];
         let sender = Sender {
-            endpoint: &self.target.endpoint,
-            template: self.workload.template(self.plan, cell),
+            endpoint,
+            template: self.workload.template(schedule.plan, cell, endpoint.wire()),
             presence,
             cache: CacheCheck::default(),
             cell,
-            load,
+            load: visit.load,
             began: self.began,
         };
+        // Every stream is warmed up, and with the cell's own work, since the first picture of each
+        // size is slower than the rest.
+        let phases: [(Phase, Box<dyn Iterator<Item = u32>>); 3] = [
+            (Phase::First, Box::new(0..visit.follows_load.into())),
+            (Phase::WarmUp, Box::new(0..cell.streams())),
+            (Phase::Measured, Box::new(schedule.measured(visit.round, visit.place))),
+        ];
         let mut timeouts = 0;
-        for (phase, count) in self.plan.phases(cell, follows_load) {
-            let samples = stream::iter(0..count)
+        for (phase, indexes) in phases {
+            let samples = stream::iter(indexes)
                 .map(|index| sender.build(index))
                 .buffered(BODIES_AHEAD)
                 .map(|(index, body)| sender.send(phase, index, body))
@@ -57,8 +69,10 @@ impl Sweep<'_> {
                     self.stop_if_key_refused(failure)?;
                 }
                 self.has_had_reply |= sample.reply.is_some();
-                let timed_out =
-                    sample.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Timeout);
+                let timed_out = sample
+                    .failure
+                    .as_ref()
+                    .is_some_and(|failure| matches!(failure.cause, Cause::Timeout | Cause::Stalled));
                 timeouts = if timed_out { timeouts + 1 } else { 0 };
                 self.record(Sample::Request(Box::new(sample)))?;
                 if timeouts == TIMEOUTS_IN_A_ROW * cell.streams() {
@@ -92,7 +106,11 @@ impl Sender<'_> {
         }
         sample.started_ms = milliseconds(exchange.started - self.began);
         match exchange.outcome {
-            Ok(streamed) => {
+            Ok(mut streamed) => {
+                let may_have_queued = self.cell.streams() > 1 && self.endpoint.prefill_includes_queue();
+                if let Some(timings) = streamed.reply.timings.as_mut().filter(|_| may_have_queued) {
+                    timings.prefill_ms = None;
+                }
                 if must_reload || streamed.waited_for_load {
                     sample.excluded = Some(Exclusion::Reloaded);
                 } else if self.cache.is_hit(&streamed.reply, self.endpoint, &self.template).await {

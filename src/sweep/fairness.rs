@@ -12,26 +12,18 @@ const SURELY_TEMPLATE: u32 = 8;
 /// Notices that a model was evicted or has crashed. A server then loads it again within the next
 /// request, and says nothing of it.
 pub(super) struct Presence {
-    ids: Vec<String>,
+    /// `None` on a server that does not list its loaded models.
+    pub real_name: Option<String>,
 }
 
 impl Presence {
-    /// For a model that has just been loaded.
-    pub async fn of(model: &str, endpoint: &Endpoint) -> Self {
-        let ready = ready_models(endpoint).await.unwrap_or_default();
-        // An alias is not listed, so it must be one of the others.
-        Self { ids: if ready.iter().any(|id| id == model) { vec![model.to_owned()] } else { ready } }
-    }
-
     pub async fn is_lost(&self, endpoint: &Endpoint) -> bool {
-        !self.ids.is_empty()
-            && ready_models(endpoint).await.is_some_and(|ready| self.ids.iter().any(|id| !ready.contains(id)))
+        let Some(name) = &self.real_name else { return false };
+        endpoint
+            .residents()
+            .await
+            .is_ok_and(|residents| !residents.iter().any(|resident| resident.id == *name && resident.ready))
     }
-}
-
-async fn ready_models(endpoint: &Endpoint) -> Option<Vec<String>> {
-    let residents = endpoint.residents().await.ok()?;
-    Some(residents.into_iter().filter(|resident| resident.ready).map(|resident| resident.id).collect())
 }
 
 /// Notices that a server reused more than the text before the salt. One serves one cell.

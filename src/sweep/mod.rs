@@ -2,16 +2,17 @@
 
 mod cell;
 mod fairness;
+mod schedule;
 mod target;
 
 use std::collections::HashMap;
 use std::time::Instant;
 
+pub use schedule::Schedule;
 pub use target::Target;
 
 use crate::error::Result;
 use crate::run::{Failure, LoadSample, RunFolder, Sample, milliseconds};
-use crate::suite::Plan;
 use crate::workload::Workload;
 use fairness::Presence;
 
@@ -21,10 +22,10 @@ const LOAD_ATTEMPTS: u32 = 2;
 /// What a sweep tells whoever is watching.
 #[derive(Debug)]
 pub enum Event<'a> {
-    /// The next of [`Plan::turns`] begins.
+    /// The next of [`Schedule::turns`] begins.
     Turn {
         model: &'a str,
-        load: u32,
+        round: u32,
     },
     Recorded(&'a Sample),
     GaveUp {
@@ -32,70 +33,112 @@ pub enum Event<'a> {
     },
 }
 
+/// What is known of one model from its earlier loads.
+struct History {
+    loads: u32,
+    failures_in_a_row: u32,
+    last_good_load: Option<LoadSample>,
+}
+
 pub struct Sweep<'a> {
-    plan: &'a Plan,
+    schedule: &'a Schedule<'a>,
     workload: &'a Workload,
     target: &'a Target,
     folder: &'a mut RunFolder,
     watcher: &'a mut dyn FnMut(Event<'_>),
+    models: HashMap<&'a str, History>,
     began: Instant,
     has_had_reply: bool,
 }
 
 impl<'a> Sweep<'a> {
     pub fn new(
-        plan: &'a Plan,
+        schedule: &'a Schedule<'a>,
         workload: &'a Workload,
         target: &'a Target,
         folder: &'a mut RunFolder,
         watcher: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
-        Self { plan, workload, target, folder, watcher, began: Instant::now(), has_had_reply: false }
+        let history = |model: &'a String| {
+            let (loads, last_good_load) = (schedule.loads_so_far(model), schedule.last_good_load(model));
+            (model.as_str(), History { loads, failures_in_a_row: 0, last_good_load })
+        };
+        let models = schedule.plan.models.iter().map(history).collect();
+        Self {
+            schedule,
+            workload,
+            target,
+            folder,
+            watcher,
+            models,
+            began: Instant::now(),
+            has_had_reply: false,
+        }
     }
 
     /// Samples are saved as they end, so this future may be dropped at any time.
     pub async fn run(mut self) -> Result<()> {
-        let plan = self.plan;
-        let mut failed_loads: HashMap<&str, u32> = HashMap::new();
+        let schedule = self.schedule;
         let mut previous = None;
-        for (load, model) in plan.turns() {
-            let failures = failed_loads.entry(model).or_default();
-            if *failures == LOAD_ATTEMPTS {
+        for (round, model) in schedule.turns() {
+            if self.models[model].failures_in_a_row == LOAD_ATTEMPTS {
                 continue;
             }
-            (self.watcher)(Event::Turn { model, load });
-            if self.load(model, load, previous.replace(model)).await? {
-                *failures = 0;
-                let presence = Presence::of(model, &self.target.endpoint).await;
-                for (place, cell) in plan.cells_of(model).enumerate() {
-                    self.measure_cell(cell, load, place == 0, &presence).await?;
+            (self.watcher)(Event::Turn { model, round });
+            let load = self.models[model].loads;
+            if let Some(presence) = self.load(model, load, previous.replace(model)).await? {
+                for (order, (place, _)) in schedule.cells(round, model).enumerate() {
+                    self.measure_cell(
+                        cell::Visit { place, round, load, follows_load: order == 0 },
+                        &presence,
+                    )
+                    .await?;
                 }
-            } else {
-                *failures += 1;
-                if *failures == LOAD_ATTEMPTS && load + 1 < plan.loads {
-                    (self.watcher)(Event::GaveUp { model });
-                }
+            } else if self.models[model].failures_in_a_row == LOAD_ATTEMPTS && round + 1 < schedule.plan.loads
+            {
+                (self.watcher)(Event::GaveUp { model });
             }
         }
         Ok(())
     }
 
-    /// Whether the model is ready.
-    async fn load(&mut self, model: &str, load: u32, previous: Option<&str>) -> Result<bool> {
+    /// `None` if the model is not fit to be measured.
+    async fn load(&mut self, model: &str, load: u32, previous: Option<&str>) -> Result<Option<Presence>> {
         let mut sample = LoadSample { model: model.to_owned(), load, ..LoadSample::default() };
-        match self.target.load_afresh(model, previous, &self.plan.models).await {
-            Ok(time) => {
-                sample.load_ms = time.map(milliseconds);
-                sample.engine = self.target.endpoint.engine(model).await;
+        match self.target.load_afresh(model, previous, &self.schedule.plan.models).await {
+            Ok(loaded) => {
+                (sample.engine, sample.real_name) = (loaded.engine, loaded.real_name);
+                sample.error = self.objection(&sample);
+                sample.load_ms = loaded.time.filter(|_| sample.error.is_none()).map(milliseconds);
             }
             Err(failure) => {
                 self.stop_if_key_refused(&failure)?;
                 sample.error = Some(failure.message);
             }
         }
-        let ready = sample.error.is_none();
-        self.record(Sample::Load(sample))?;
-        Ok(ready)
+        let presence = sample.error.is_none().then(|| Presence { real_name: sample.real_name.clone() });
+        let history = self.models.get_mut(model).expect("every model has a history");
+        history.loads += 1;
+        match presence {
+            Some(_) => (history.failures_in_a_row, history.last_good_load) = (0, Some(sample.clone())),
+            None => history.failures_in_a_row += 1,
+        }
+        self.record(Sample::Load(Box::new(sample)))?;
+        Ok(presence)
+    }
+
+    /// Some mix-ups show only once a model is loaded.
+    fn objection(&self, load: &LoadSample) -> Option<String> {
+        let earlier = || self.models.values().filter_map(|history| history.last_good_load.as_ref());
+        let is_twin = |other: &&LoadSample| {
+            other.model != load.model && other.real_name.is_some() && other.real_name == load.real_name
+        };
+        if let Some(twin) = earlier().find(is_twin) {
+            return Some(format!("it is the same model as `{}`, so it is not measured again", twin.model));
+        }
+        let before = earlier().find(|other| other.model == load.model)?.engine.as_ref()?;
+        let change = before.difference(load.engine.as_ref()?)?;
+        Some(format!("its {change} changed since its last load, and one run does not mix the two"))
     }
 
     fn record(&mut self, sample: Sample) -> Result<()> {

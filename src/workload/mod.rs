@@ -13,7 +13,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 pub use jpeg::Picture;
-pub use request::Template;
+pub use request::{Template, Wire};
 pub use scene::{Pixels, Scene};
 
 use crate::run::Cell;
@@ -38,7 +38,8 @@ impl Workload {
         let mut workload = Self { pictures, hash: String::new() };
 
         // Sorted, because the order of cells does not change the work.
-        let describe = |work: Cell| (work.concurrency, workload.template(plan, &work).fingerprint());
+        let describe =
+            |work: Cell| (work.concurrency, workload.template(plan, &work, Wire::OpenAi).fingerprint());
         let mut parts: Vec<_> = plan.work().map(describe).collect();
         parts.sort();
         workload.hash = hex::encode(Sha256::digest(serde_json::to_vec(&parts).expect("plain data")));
@@ -50,8 +51,8 @@ impl Workload {
         &self.hash
     }
 
-    pub fn template(&self, plan: &Plan, cell: &Cell) -> Template {
+    pub fn template(&self, plan: &Plan, cell: &Cell, wire: Wire) -> Template {
         let pictures = cell.image_size.map(|edge| self.pictures[&edge].clone());
-        Template::new(cell, plan.case_of(cell), pictures)
+        Template::new(cell, plan.case_of(cell), pictures, wire)
     }
 }

@@ -12,6 +12,13 @@ use crate::suite::Case;
 
 const SALT_DIGITS: usize = 12;
 
+/// The shape of a chat request and of its reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wire {
+    OpenAi,
+    Ollama,
+}
+
 /// One cell's requests, short of their salt.
 #[derive(Clone)]
 pub struct Template {
@@ -20,34 +27,33 @@ pub struct Template {
     max_tokens: u32,
     ignore_eos: bool,
     pictures: Option<Arc<[Picture]>>,
+    wire: Wire,
 }
 
 impl Template {
-    pub(super) fn new(cell: &Cell, case: &Case, pictures: Option<Arc<[Picture]>>) -> Self {
+    pub(super) fn new(cell: &Cell, case: &Case, pictures: Option<Arc<[Picture]>>, wire: Wire) -> Self {
         Self {
             model: cell.model.clone(),
             prompt: case.prompt.clone(),
             max_tokens: cell.max_tokens,
             ignore_eos: case.ignore_eos,
             pictures,
+            wire,
         }
     }
 
     /// Request `index`, with a salt of its own. The salt comes before the prompt, because servers
     /// reuse the longest prefix that they have seen.
     pub fn fresh_body(&self, index: u32) -> Vec<u8> {
-        let content = match &self.pictures {
+        match &self.pictures {
             Some(pictures) => {
-                let mut url = "data:image/jpeg;base64,".to_owned();
-                STANDARD.encode_string(
-                    pictures[index as usize % pictures.len()].salted(rand::random()),
-                    &mut url,
-                );
-                json!([{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": self.prompt}])
+                let jpeg = pictures[index as usize % pictures.len()].salted(rand::random());
+                self.body(&self.prompt, Some(&jpeg), self.max_tokens)
             }
-            None => format!("{}\n{}", random_digits(SALT_DIGITS), self.prompt).into(),
-        };
-        self.body(content, self.max_tokens)
+            None => {
+                self.body(&format!("{}\n{}", random_digits(SALT_DIGITS), self.prompt), None, self.max_tokens)
+            }
+        }
     }
 
     /// A request with next to no content. Its token count is that of the chat template, which is
@@ -55,7 +61,7 @@ impl Template {
     pub fn bare_body(&self) -> Vec<u8> {
         // By chance, two text salts may begin with the same few digits.
         let digits = if self.pictures.is_some() { 1 } else { SALT_DIGITS / 2 };
-        self.body(random_digits(digits).into(), 1)
+        self.body(&random_digits(digits), None, 1)
     }
 
     /// The work, without model or salt.
@@ -65,20 +71,50 @@ impl Template {
         json!([self.prompt, self.max_tokens, self.ignore_eos, digests]).to_string()
     }
 
-    fn body(&self, content: Value, max_tokens: u32) -> Vec<u8> {
+    fn body(&self, text: &str, jpeg: Option<&[u8]>, max_tokens: u32) -> Vec<u8> {
+        let body = match self.wire {
+            Wire::OpenAi => self.openai_body(text, jpeg, max_tokens),
+            Wire::Ollama => self.ollama_body(text, jpeg, max_tokens),
+        };
+        serde_json::to_vec(&body).expect("a body is plain data")
+    }
+
+    fn openai_body(&self, text: &str, jpeg: Option<&[u8]>, max_tokens: u32) -> Value {
         let mut body = json!({
             "model": self.model,
-            "messages": [{"role": "user"}],
+            "messages": [{"role": "user", "content": text}],
             "max_tokens": max_tokens,
             "temperature": 0,
             "stream": true,
             "stream_options": {"include_usage": true},
         });
-        body["messages"][0]["content"] = content;
+        if let Some(jpeg) = jpeg {
+            let mut url = "data:image/jpeg;base64,".to_owned();
+            STANDARD.encode_string(jpeg, &mut url);
+            let content = &mut body["messages"][0]["content"];
+            *content = json!([{"type": "image_url"}, {"type": "text", "text": text}]);
+            content[0]["image_url"]["url"] = url.into();
+        }
         if self.ignore_eos {
             body["ignore_eos"] = true.into();
         }
-        serde_json::to_vec(&body).expect("a body is plain data")
+        body
+    }
+
+    /// Ollama cannot be told to ignore the end of text.
+    fn ollama_body(&self, text: &str, jpeg: Option<&[u8]>, max_tokens: u32) -> Value {
+        let mut body = json!({
+            "model": self.model,
+            "messages": [{"role": "user", "content": text}],
+            "options": {"num_predict": max_tokens, "temperature": 0},
+            // Otherwise a prompt that is too long is cut, and less work is timed than was asked for.
+            "truncate": false,
+            "shift": false,
+        });
+        if let Some(jpeg) = jpeg {
+            body["messages"][0]["images"] = vec![STANDARD.encode(jpeg)].into();
+        }
+        body
     }
 }
 

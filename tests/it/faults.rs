@@ -2,15 +2,15 @@
 
 use std::sync::Barrier;
 
-use gpubench::run::Phase;
+use gpubench::run::{Metric, Phase};
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::assert_has;
 use crate::support::command::{Ended, Workspace, finish};
-use crate::support::mock::{Call, serve_chat};
+use crate::support::mock::{Call, serve, serve_chat};
 use crate::support::processes::{send, wait_for_samples};
-use crate::support::replies::{Counter, captured, events, token};
+use crate::support::replies::{Counter, captured, event, events, token};
 
 fn sweep(flags: &str, chat: impl Fn(&Call) + Send + Sync + 'static) -> (Workspace, Ended) {
     let workspace = Workspace::new();
@@ -95,11 +95,11 @@ fn reusing_a_long_template_is_fair_but_reusing_the_picture_too_is_not() {
 }
 
 #[test]
-fn a_hung_server_is_left_after_three_timeouts() {
+fn a_stalled_server_is_left_after_three_tries() {
     let (workspace, ended) = sweep("--models a --requests 50 --timeout 1s", Call::hang);
     assert_has(
         &ended.with_code(1).stdout,
-        &["3 requests failed", "(timeout)", "49 of 50 requests did not run"],
+        &["3 requests failed", "(stalled)", "49 of 50 requests did not run"],
     );
     assert_eq!(workspace.requests().len(), 3);
 }
@@ -151,9 +151,69 @@ fn credentials_reach_the_server_and_nothing_else() {
 
 #[test]
 fn a_loopback_endpoint_bypasses_the_proxy() {
-    let proxy = crate::support::mock::serve(|call| call.respond(502, "the proxy was used"));
+    let proxy = serve(|call| call.respond(502, "the proxy was used"));
     let workspace = Workspace::new();
     let mut command = workspace.sweep_command("--models a");
     command.env("GPUBENCH_ENDPOINT", serve_chat(Call::succeed)).env("HTTP_PROXY", proxy);
     finish(command.env_remove("NO_PROXY").env_remove("no_proxy")).with_code(0);
+}
+
+#[test]
+fn a_reply_that_never_begins_is_a_timeout_and_no_stall() {
+    let ended =
+        sweep("--models a --timeout 1s", |_| std::thread::sleep(std::time::Duration::from_secs(60))).1;
+    assert_has(&ended.with_code(1).stdout, &["3 requests failed", "(timeout)"]);
+}
+
+#[test]
+fn an_early_stop_with_no_usage_is_an_estimate_of_what_was_really_made() {
+    for totals in [json!(null), json!({"prompt_tokens": 0, "completion_tokens": 0})] {
+        let (workspace, ended) = sweep("--models a --max-tokens 128", move |call| {
+            call.stream(&token("a"));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            call.write(
+                token("b").repeat(4)
+                    + &event(json!({"choices": [{"finish_reason": "stop"}], "usage": totals})),
+            );
+        });
+        assert_has(&ended.with_code(0).stdout, &["-/~5", "~ marks estimates"]);
+        let cell = &workspace.summary()["cells"][0];
+        assert_eq!(
+            json!([cell["estimated_requests"], cell["metrics"]["output_tokens"]["p99"]]),
+            json!([3, 5.0])
+        );
+        for reply in workspace.requests().iter().filter_map(|request| request.fair_reply()) {
+            let seconds = reply.chunk_gaps_us.iter().sum::<u64>() as f64 / 1e6;
+            assert_eq!(
+                Metric::DecodeTokensPerS.of(reply).map(f64::round),
+                (seconds > 0.0).then(|| (4.0 / seconds).round())
+            );
+        }
+    }
+}
+
+#[test]
+fn one_model_with_two_served_names_is_timed_once() {
+    let url = serve(|call| match call.route.as_str() {
+        "GET /v1/models" => {
+            call.respond(200, r#"{"data": [{"id": "a", "root": "org/m"}, {"id": "b", "root": "org/m"}]}"#)
+        }
+        "GET /version" => call.respond(200, r#"{"version": "0.11.0"}"#),
+        "POST /v1/chat/completions" => call.succeed(),
+        _ => call.respond(404, ""),
+    });
+    let workspace = Workspace::new();
+    assert_has(
+        &workspace.sweep(&format!("--endpoint {url} --models a,b")).with_code(2).stderr,
+        &["`b` is the same model as `a`"],
+    );
+    assert_has(
+        &workspace.sweep(&format!("--endpoint {url} --models all")).with_code(0).stderr,
+        &["so it is left out"],
+    );
+    let manifest = workspace.run().manifest;
+    assert_eq!(
+        (manifest.plan.models, manifest.server.version),
+        (vec!["a".to_owned()], Some("0.11.0".into()))
+    );
 }

@@ -1,16 +1,19 @@
 //! Sweeps of a real llama-server that the user runs.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use gpubench::endpoint::{Address, Endpoint};
-use gpubench::run::ServerKind;
+use gpubench::run::{Exclusion, ServerKind};
 use gpubench::suite::{Count, ImageSize, Overrides, Plan, Suite};
-use gpubench::workload::Workload;
+use gpubench::workload::{Wire, Workload};
 use serde_json::json;
 
 use crate::support::assert_has;
 use crate::support::command::finish;
+use crate::support::mock::serve;
 use crate::support::real::{TINY, UsersServer, take_turn, with_models};
+use crate::support::replies::Counter;
 
 const PLAIN: &str = "--model models/tiny/model.gguf --mmproj models/tiny/mmproj.gguf";
 
@@ -25,7 +28,7 @@ fn the_server_caches_a_repeated_body_and_never_a_salted_one() {
         ..Overrides::default()
     };
     let plan = Plan::new(Suite::load("vision".as_ref()).unwrap(), &flags, vec!["tiny".into()]).unwrap();
-    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0]);
+    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0], Wire::OpenAi);
 
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let address = Address::parse(&server.url).unwrap();
@@ -68,7 +71,7 @@ fn a_plain_server_is_swept_twice_without_cache_hits_and_only_under_its_own_name(
 #[ignore = "needs llama-server"]
 fn a_router_with_a_key_refuses_a_wrong_one_and_takes_the_right_one() {
     let (_turn, workspace) = (take_turn(), with_models(&[("tiny", TINY)]));
-    let server = UsersServer::start(&workspace, "--models-dir models --api-key right-secret");
+    let server = UsersServer::start(&workspace, "--models-dir models --api-key right-secret,other-secret");
     let mut command =
         workspace.sweep_command(&format!("--endpoint {} --models tiny --max-tokens 4", server.url));
     assert_has(&finish(command.env("GPUBENCH_API_KEY", "wrong")).with_code(2).stderr, &["refused the key"]);
@@ -76,4 +79,40 @@ fn a_router_with_a_key_refuses_a_wrong_one_and_takes_the_right_one() {
     finish(command.env("GPUBENCH_API_KEY", "right-secret")).with_code(0);
     assert!(workspace.summary()["loads"][0]["load_ms"].as_f64().unwrap() > 0.0);
     assert!(!workspace.all_written().contains("secret"));
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn a_model_without_its_projector_is_never_sent_a_picture() {
+    let (_turn, workspace) = (take_turn(), with_models(&[("tiny", TINY)]));
+    std::fs::remove_file(workspace.path("models/tiny/mmproj.gguf")).unwrap();
+    for (flags, model) in [("--model models/tiny/model.gguf", "all"), ("--models-dir models", "tiny")] {
+        let server = UsersServer::start(&workspace, flags);
+        let ended = workspace.sweep(&format!("--endpoint {} --models {model}", server.url)).with_code(2);
+        assert_has(&ended.stderr, &["see pictures", "--image-size none"]);
+    }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn a_reload_for_another_client_is_excluded() {
+    let (_turn, workspace) = (take_turn(), with_models(&[("ours", TINY), ("theirs", TINY)]));
+    let server = UsersServer::start(&workspace, "--models-dir models --models-max 1");
+    let flags = "--image-size none --max-tokens 4";
+    let other_client = Mutex::new(
+        workspace.sweep_command(&format!("{flags} --endpoint {} --models theirs --out other", server.url)),
+    );
+    let (upstream, chats) = (server.url.clone(), Counter::default());
+    // The other client gets its turn after our third reply, before we have seen its end.
+    let relay = serve(move |call| {
+        let reply = call.forward(&upstream);
+        if call.route.contains("chat") && chats.next() == 2 {
+            let ended = finish(&mut other_client.lock().unwrap()).with_code(0);
+            assert_has(&ended.stderr, &["likely to be unloaded by this sweep: ours"]);
+        }
+        call.write(reply);
+    });
+    workspace.sweep(&format!("{flags} --endpoint {relay} --models ours")).with_code(0);
+    let excluded: Vec<_> = workspace.requests().iter().map(|request| request.excluded).collect();
+    assert_eq!(excluded, [None, None, None, Some(Exclusion::Reloaded), None]);
 }

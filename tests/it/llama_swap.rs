@@ -9,13 +9,28 @@ use crate::support::command::Workspace;
 use crate::support::mock::{Call, serve};
 use crate::support::replies::{Counter, event, events};
 
-const LISTED: [&str; 3] = ["a", "org/b:q4", "broken"];
-
 #[derive(Default)]
 struct Swap {
     running: Vec<String>,
+    extra_flags: &'static str,
     /// Every call that changes something.
     history: Vec<String>,
+}
+
+/// v211 does not say that this is an alias.
+fn real_name(model: &str) -> &str {
+    if model == "hidden-alias" { "a" } else { model }
+}
+
+fn listing() -> String {
+    let meta = |llamaswap| json!({"llamaswap": llamaswap});
+    let models = json!([
+        {"id": "a", "meta": meta(json!({"aliases": ["nick"]}))},
+        {"id": "org/b:q4"},
+        {"id": "broken"},
+        {"id": "far/away", "meta": meta(json!({"peerID": "far"}))},
+    ]);
+    json!({"data": models}).to_string()
 }
 
 fn llama_swap(chat: impl Fn(&Call, &mut Swap) + Send + Sync + 'static) -> (String, Arc<Mutex<Swap>>) {
@@ -24,11 +39,11 @@ fn llama_swap(chat: impl Fn(&Call, &mut Swap) + Send + Sync + 'static) -> (Strin
     let url = serve(move |call| {
         let mut swap = shared.lock().unwrap();
         let upstream = call.route.strip_prefix("GET /upstream/");
-        if let Some(model) = call.route.strip_prefix("POST /api/models/unload/") {
+        if let Some(model) = call.route.strip_prefix("POST /api/models/unload/").map(real_name) {
             swap.running.retain(|id| id != model);
             swap.history.push(format!("unload {model}"));
             call.respond(200, "OK");
-        } else if let Some(model) = upstream.and_then(|path| path.strip_suffix("/health")) {
+        } else if let Some(model) = upstream.and_then(|path| path.strip_suffix("/health")).map(real_name) {
             swap.history.push(format!("load {model}"));
             if model == "broken" {
                 return call.respond(500, r#"{"error": "upstream command exited prematurely"}"#);
@@ -36,19 +51,16 @@ fn llama_swap(chat: impl Fn(&Call, &mut Swap) + Send + Sync + 'static) -> (Strin
             swap.running.push(model.into());
             call.respond(200, r#"{"status": "ok"}"#);
         } else {
-            let running = swap
-                .running
-                .iter()
-                .map(|id| json!({"model": id, "state": "ready", "cmd": "llama-server --api-key secret"}));
+            let command = format!("/app/llama-server --api-key secret -ngl 99 {}", swap.extra_flags);
+            let running =
+                swap.running.iter().map(|id| json!({"model": id, "state": "ready", "cmd": command}));
             match call.route.as_str() {
-                "GET /v1/models" => {
-                    call.respond(200, &json!({"data": LISTED.map(|id| json!({"id": id}))}).to_string())
-                }
+                "GET /v1/models" => call.respond(200, &listing()),
                 "GET /running" => {
                     call.respond(200, &json!({"running": running.collect::<Vec<_>>()}).to_string())
                 }
                 "GET /api/version" => call.respond(200, r#"{"version": "250", "commit": "abc"}"#),
-                "GET /upstream/unlisted" => call.respond(301, ""),
+                "GET /upstream/unlisted" | "GET /upstream/hidden-alias" => call.respond(301, ""),
                 "POST /v1/chat/completions" => chat(call, &mut swap),
                 _ => call.respond(404, "not found"),
             }
@@ -132,4 +144,44 @@ fn a_crash_is_not_repeated_and_the_silent_reload_after_it_is_excluded() {
     let cell = &workspace.summary()["cells"][0];
     assert_eq!(cell["requests"], json!({"ok": 1, "failed": 1, "excluded": 1}));
     assert_eq!((&cell["exclusions"], &cell["repeated_requests"]), (&json!({"reloaded": 1}), &json!(0)));
+}
+
+#[test]
+fn an_alias_is_not_timed_beside_its_model() {
+    let (url, _) = llama_swap(|call, _| call.succeed());
+    let workspace = Workspace::new();
+    assert_has(
+        &workspace.sweep(&format!("--endpoint {url} --models a,nick")).with_code(2).stderr,
+        &["same model as `a`"],
+    );
+    let ended = workspace.sweep(&format!("--endpoint {url} --models a,hidden-alias")).with_code(1);
+    assert_has(&ended.stdout, &["hidden-alias: 1 of 1 load failed: it is the same model as `a`", "0/3"]);
+}
+
+#[test]
+fn a_peers_model_is_measured_without_loading_or_unloading() {
+    let (url, swap) = llama_swap(|call, _| call.succeed());
+    let workspace = Workspace::new();
+    workspace.sweep(&format!("--endpoint {url} --models far/away")).with_code(0);
+    assert_eq!(
+        (workspace.run().summary().loads[0].load.load_ms, swap.lock().unwrap().history.len()),
+        (None, 0)
+    );
+}
+
+#[test]
+fn flags_are_recorded_and_a_change_of_them_is_not_mixed_in() {
+    let (url, _) = llama_swap(|call, swap| {
+        swap.extra_flags = "-ctk q4_0";
+        call.succeed();
+    });
+    let workspace = Workspace::new();
+    assert_has(
+        &workspace.sweep(&format!("--endpoint {url} --models a --loads 2")).with_code(1).stdout,
+        &["command line changed", "3/6"],
+    );
+    assert_eq!(
+        workspace.summary()["loads"][0]["engine"]["flags"],
+        json!(["llama-server", "--api-key [hidden]", "-ngl", "99"])
+    );
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use gpubench::run::{Metric, Phase};
+use gpubench::run::{Metric, Phase, Stats};
 use gpubench::workload::Scene;
 use rustix::process::Signal;
 
@@ -17,6 +17,7 @@ fn with_engine(script: &str) -> Workspace {
     let workspace = Workspace::new();
     fs::create_dir_all(workspace.path("models/a")).unwrap();
     fs::write(workspace.path("models/a/model.gguf"), "").unwrap();
+    fs::write(workspace.path("models/a/mmproj.gguf"), "").unwrap();
     fs::write(workspace.path("engine"), format!("#!/bin/sh\n{script}\n")).unwrap();
     fs::set_permissions(workspace.path("engine"), fs::Permissions::from_mode(0o755)).unwrap();
     workspace
@@ -68,10 +69,16 @@ fn a_broken_model_shows_the_log_and_does_not_stop_the_others() {
     fs::remove_file(workspace.path("models/text-only/mmproj.gguf")).unwrap();
     fs::create_dir(workspace.path("models/broken")).unwrap();
     fs::write(workspace.path("models/broken/model.gguf"), "not a model").unwrap();
-    let ended = workspace.sweep("--models-dir models --models all --loads 3 --max-tokens 4").with_code(1);
-    let load_error = ["broken: 2 of 2 loads failed", "The server's log ends:", "failed to load model"];
-    assert_has(&ended.stdout, &load_error);
-    assert_has(&ended.stdout, &["9/9", "text-only: 15 requests failed", "image input is not supported"]);
+    let flags = "--models-dir models --models all --loads 3 --max-tokens 4";
+    let ended = workspace.sweep(&format!("{flags} --image-size none")).with_code(1);
+    assert_has(
+        &ended.stdout,
+        &["broken: 2 of 2 loads failed", "The server's log ends:", "failed to load model"],
+    );
+    assert_eq!(ended.stdout.matches("9/9").count(), 2);
+
+    let ended = workspace.sweep(&format!("{flags} --out pictures")).with_code(0);
+    assert_has(&ended.stderr, &["`text-only` cannot see pictures, so it is left out"]);
 }
 
 #[test]
@@ -120,4 +127,19 @@ fn a_server_that_will_not_start_is_quoted_and_leaves_no_run() {
     let ended = workspace.sweep("--models-dir models --models a --llama-server ./engine").with_code(3);
     assert_has(&ended.stderr, &["exit status: 1", "invalid argument: --models-max"]);
     assert!(!workspace.path("run").exists());
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn the_clients_token_gap_agrees_with_the_servers_decode_rate() {
+    let (_turn, workspace) = (take_turn(), with_models(&[("tiny", TINY)]));
+    workspace.sweep("--models-dir models --models tiny --max-tokens 400 --requests 7").with_code(0);
+    // Both clocks time the same tokens, so a slow or busy machine does not move the ratio.
+    let requests = workspace.requests();
+    let ratios = requests.iter().filter_map(|request| request.fair_reply()).map(|reply| {
+        let gap_ms = Stats::of_many_durations(reply.token_gaps_ms()).unwrap().mean;
+        gap_ms * Metric::DecodeTokensPerS.of(reply).unwrap() / 1000.0
+    });
+    let ratio = Stats::exact(ratios).unwrap().p50;
+    assert!((0.98..1.02).contains(&ratio), "{ratio}");
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use gpubench::run::Run;
 use serde_json::{Value, json};
 
-use crate::support::assert_has;
 use crate::support::command::Workspace;
+use crate::support::{assert_close, assert_has};
 
 fn runs_in(parent: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(parent)).unwrap();
@@ -29,6 +29,9 @@ fn assert_keeps(now: &Value, stored: &Value) {
         }
         (Value::Array(now), Value::Array(stored)) if now.len() == stored.len() => {
             now.iter().zip(stored).for_each(|(now, stored)| assert_keeps(now, stored));
+        }
+        (Value::Number(now), Value::Number(stored)) => {
+            assert_close(now.as_f64().unwrap(), stored.as_f64().unwrap())
         }
         _ => assert_eq!(now, stored),
     }

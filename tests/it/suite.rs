@@ -37,7 +37,10 @@ fn lists_multiply_into_cells_and_models_take_turns() {
     let expected = [(Some(512), 1), (Some(512), 4), (None, 1), (None, 4)];
     assert_eq!(shapes(&plan), expected.map(|(size, streams)| ("c".into(), size, 128, streams)));
     assert_eq!(plan.cells.len(), 8);
-    assert_eq!(plan.turns().collect::<Vec<_>>(), [(0, "a"), (0, "b"), (1, "a"), (1, "b")]);
+    assert_eq!(
+        gpubench::sweep::Schedule::new(&plan, &[]).turns().collect::<Vec<_>>(),
+        [(0, "a"), (0, "b"), (1, "a"), (1, "b")]
+    );
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! From samples to figures.
 
 use gpubench::run::{
-    Cause, CellSummary, Exclusion, Failure, Metric, Phase, Reply, RequestSample, Sample, Stats, Summary,
+    Cause, CellSummary, Exclusion, Failure, Metric, Phase, Reply, RequestSample, Run, Sample, Stats, Summary,
 };
 use gpubench::suite::{Overrides, Plan, Suite};
 use proptest::prelude::*;
 
+use crate::support::command::Workspace;
+use crate::support::mock::{Call, serve_chat};
 use crate::support::{assert_close, seeded};
 
 fn plan() -> Plan {
@@ -119,4 +121,31 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn reading_a_long_run_in_parts_gives_the_same_summary() {
+    let workspace = Workspace::new();
+    workspace
+        .sweep(&format!("--endpoint {} --models a --image-size 1024", serve_chat(Call::succeed)))
+        .with_code(0);
+    let mut lines = String::new();
+    for index in 0..12_000 {
+        let mut sample = RequestSample {
+            load: index / 5000,
+            ..request(f64::from(index) * 7.0, f64::from(index % 13 + 1))
+        };
+        match index % 10 {
+            0 => sample.excluded = Some(Exclusion::Cached),
+            1 => {
+                (sample.reply, sample.failure) = (None, Some(Failure::new(Cause::Dropped, index.to_string())))
+            }
+            _ => sample.reply = Some(Reply { latency_ms: 9.0, ..paced(&[1, index % 3 + 1, 2], "stop") }),
+        }
+        lines += &(serde_json::to_string(&Sample::Request(Box::new(sample))).unwrap() + "\n");
+    }
+    assert!(lines.len() > 3 << 20);
+    std::fs::write(workspace.path("run/samples.jsonl"), lines).unwrap();
+    let in_parts = Run::summarise(&workspace.path("run")).unwrap();
+    assert_eq!((in_parts.cells[0].requests.ok, &in_parts), (9600, &workspace.run().summary()));
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use gpubench::suite::{Count, ImageSize, Overrides, Plan, Suite};
-use gpubench::workload::{PICTURES, Picture, Scene, Workload};
+use gpubench::workload::{PICTURES, Picture, Scene, Wire, Workload};
 use image::RgbImage;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ fn sized(edges: &[Option<u16>]) -> Overrides {
 
 fn bodies(flags: Overrides, count: usize) -> Vec<Value> {
     let plan = plan("a", flags);
-    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0]);
+    let template = Workload::prepare(&plan).template(&plan, &plan.cells[0], Wire::OpenAi);
     (0..count).map(|_| serde_json::from_slice(&template.fresh_body(0)).unwrap()).collect()
 }
 

@@ -57,6 +57,20 @@ impl Call {
         let _ = (&self.socket).write_all(bytes.as_ref());
     }
 
+    /// What the server at `url` answers to this call.
+    pub fn forward(&self, url: &str) -> Vec<u8> {
+        let mut upstream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+        let head = format!(
+            "{} HTTP/1.1\r\nConnection: close\r\n{}\r\n\r\n",
+            self.route,
+            self.headers.replace('\n', "\r\n")
+        );
+        upstream.write_all(&[head.as_bytes(), &self.body].concat()).unwrap();
+        let mut reply = Vec::new();
+        upstream.read_to_end(&mut reply).unwrap();
+        reply
+    }
+
     pub fn respond(&self, status: u16, body: &str) {
         self.write(format!(
             "HTTP/1.1 {status} Status\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",

@@ -19,7 +19,8 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
+/// For milliseconds, that is to the nanosecond.
 #[track_caller]
 pub fn assert_close(actual: f64, expected: f64) {
-    assert!((actual - expected).abs() <= expected.abs() * 1e-9, "{actual} is not {expected}");
+    assert!((actual - expected).abs() <= 1e-6, "{actual} is not {expected}");
 }

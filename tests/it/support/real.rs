@@ -2,11 +2,13 @@
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard};
 
 use gpubench::endpoint::find_llama_server;
 use gpubench::models::{PROJECTOR, WEIGHTS, cache_dir};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::command::Workspace;
 use super::processes::wait_until;
@@ -42,26 +44,31 @@ pub struct UsersServer {
 
 impl UsersServer {
     pub fn start(workspace: &Workspace, flags: &str) -> Self {
+        Self::run(workspace, "is listening on", |port| {
+            let mut command = Command::new(find_llama_server(None).unwrap());
+            command
+                .args(format!("--host 127.0.0.1 --port {port} --ctx-size 3072 {flags}").split_whitespace());
+            command.env("LLAMA_CACHE", workspace.path(""));
+            command
+        })
+    }
+
+    pub fn run(workspace: &Workspace, ready: &str, command: impl FnOnce(u16) -> Command) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let log = workspace.path("users-server.log");
-        let child = Command::new(find_llama_server(None).unwrap())
-            .args(format!("--host 127.0.0.1 --port {port} --ctx-size 3072 {flags}").split_whitespace())
-            .current_dir(workspace.path(""))
-            .env("LLAMA_CACHE", workspace.path(""))
-            .stdout(Stdio::null())
-            .stderr(std::fs::File::create(&log).unwrap())
-            .spawn()
-            .unwrap();
+        let mut command = command(port);
+        command.current_dir(workspace.path("")).process_group(0);
+        let child =
+            command.stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
         let server = Self { child, url: format!("http://127.0.0.1:{port}") };
-        wait_until("it listens", || std::fs::read_to_string(&log).unwrap().contains("is listening on"));
+        wait_until("it listens", || std::fs::read_to_string(&log).unwrap().contains(ready));
         server
     }
 }
 
 impl Drop for UsersServer {
     fn drop(&mut self) {
-        // A router's loaded models end by themselves when it does.
-        let _ = self.child.kill();
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         let _ = self.child.wait();
     }
 }
