@@ -19,14 +19,14 @@ impl Stats {
     /// For a cell's few requests: quantiles interpolate between the two nearest values.
     pub fn exact(values: impl Iterator<Item = f64>) -> Option<Self> {
         let mut values: Vec<f64> = values.collect();
-        values.sort_unstable_by(f64::total_cmp);
         let last = values.len().checked_sub(1)?;
-        let quantile = |q: f64| {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        Some(Self::new(mean, |q| {
             let rank = q * last as f64;
-            let (below, above) = (values[rank.floor() as usize], values[rank.ceil() as usize]);
+            let (_, &mut below, higher) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
+            let above = higher.iter().copied().reduce(f64::min).unwrap_or(below);
             below + (above - below) * rank.fract()
-        };
-        Some(Self::new(values.iter().sum::<f64>() / values.len() as f64, quantile))
+        }))
     }
 
     pub fn of_many_durations(values_ms: impl Iterator<Item = f64>) -> Option<Self> {
@@ -35,7 +35,7 @@ impl Stats {
         tally.stats()
     }
 
-    fn new(mean: f64, quantile: impl Fn(f64) -> f64) -> Self {
+    fn new(mean: f64, mut quantile: impl FnMut(f64) -> f64) -> Self {
         Self { mean, p50: quantile(0.5), p90: quantile(0.9), p99: quantile(0.99) }
     }
 }

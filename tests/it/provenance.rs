@@ -32,13 +32,13 @@ proptest! {
     fn no_way_of_passing_a_key_gets_it_into_a_file(
         key in "-?[a-zA-Z0-9_=+/-]{0,6}Zq7[a-zA-Z0-9_=+/-]{0,6}",
         way in prop::sample::select(&[
-            "--api-key KEY", "--api-key=KEY", "--api-key 'KEY'", "--api_key \"two xKEY\"", "--API-Key\n  KEY", "--api-key first xKEY",
-            "-hft KEY", "--hf-token KEY", "-e HF_TOKEN=KEY", "-e ANYTHING=KEY", "--env=ANYTHING=KEY", "-e \"LLAMA_API_KEY=KEY\"",
-            "--model-url https://me:KEY@host/m.gguf", "--model-url https://host/m.gguf?sig=KEY", "-H 'Authorization: Bearer xKEY'",
-            "--config '{\"api_key\": \"KEY\"}'", "sh -c 'server --password KEY'", "--login sk-KEY", "# old: KEY",
+            "--api-key §", "--api-key=§", "--api-key '§'", "--api_key \"two x§\"", "--API-Key\n  §", "--api-key first x§",
+            "-hft §", "--hf-token §", "-e HF_TOKEN=§", "-e ANYTHING=§", "--env=ANYTHING=§", "-e \"LLAMA_API_KEY=§\"",
+            "--model-url https://me:§@host/m.gguf", "--model-url https://host/m.gguf?sig=§", "-H 'Authorization: Bearer x§'",
+            "--config '{\"api_key\": \"§\"}'", "sh -c 'server --password §'", "--login sk-§", "# old: §",
         ][..]),
     ) {
-        let kept = without_secrets(&format!("server -c 3072\n{}\n-np 1", way.replace("KEY", &key))).join(" ");
+        let kept = without_secrets(&format!("server -c 3072\n{}\n-np 1", way.replace('§', &key))).join(" ");
         prop_assert!(!kept.contains("Zq7") && kept.starts_with("server -c 3072") && kept.ends_with("-np 1"), "{}", kept);
     }
 }
