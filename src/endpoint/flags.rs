@@ -4,6 +4,7 @@
 //! might be a secret goes, along with all that follows it up to the next flag.
 
 const HIDDEN: &str = "[hidden]";
+const QUOTES: [char; 2] = ['"', '\''];
 const SECRET_WORDS: [&str; 9] =
     ["key", "token", "secret", "pass", "pwd", "auth", "credential", "bearer", "-hft"];
 const KEY_PREFIXES: [&str; 2] = ["sk-", "hf_"];
@@ -24,7 +25,7 @@ pub fn without_secrets(command: &str) -> Vec<String> {
             words.next();
         } else if let Some(visible) = part_before_secret(word) {
             // A key may itself begin with a dash.
-            if visible == word {
+            if word.starts_with('-') && !word.contains('=') {
                 words.next();
             }
             while words.next_if(|word| !is_flag(word)).is_some() {}
@@ -38,28 +39,32 @@ pub fn without_secrets(command: &str) -> Vec<String> {
     kept
 }
 
+/// Flags are in lower case, which few keys are.
 fn is_flag(word: &str) -> bool {
-    word.starts_with('-') && word.trim_start_matches('-').starts_with(char::is_alphabetic)
+    let name = name_of(word).trim_start_matches('-');
+    word.starts_with('-')
+        && name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
+}
+
+fn name_of(word: &str) -> &str {
+    word.split('=').next().unwrap_or(word)
+}
+
+/// The name in `NAME=value`, or in `--env=NAME=value`.
+fn variable_in(word: &str) -> Option<&str> {
+    let setting = if is_flag(word) { word.split_once('=')?.1 } else { word };
+    let (name, _) = setting.trim_start_matches(QUOTES).split_once('=')?;
+    name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_').then_some(name)
 }
 
 /// `None` for a word that neither holds a secret nor announces one.
 fn part_before_secret(word: &str) -> Option<&str> {
     let lower = HARMLESS_WORDS.iter().fold(word.to_lowercase(), |word, harmless| word.replace(harmless, ""));
-    let name = word.split('=').next().unwrap_or(word);
-    let is_plain_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    // `--env=NAME=value` sets a variable too.
-    let setting = if is_flag(word) {
-        word.split_once('=').map_or("", |(_, rest)| rest)
-    } else {
-        word.trim_start_matches(['"', '\''])
-    };
-    let variable = setting
-        .split_once('=')
-        .map(|(name, _)| name)
-        .filter(|name| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'));
     let is_secret = SECRET_WORDS.iter().any(|secret| lower.contains(secret))
-        || KEY_PREFIXES.iter().any(|prefix| word.trim_start_matches(['"', '\'']).starts_with(prefix))
+        || KEY_PREFIXES.iter().any(|prefix| word.trim_start_matches(QUOTES).starts_with(prefix))
         || word.contains("://") && word.contains(['@', '?'])
-        || variable.is_some_and(|name| !TUNING_VARIABLES.iter().any(|start| name.starts_with(start)));
-    is_secret.then_some(if is_plain_name && (is_flag(word) || name != word) { name } else { "" })
+        || variable_in(word)
+            .is_some_and(|name| !TUNING_VARIABLES.iter().any(|start| name.starts_with(start)));
+    is_secret.then(|| if is_flag(word) { name_of(word) } else { variable_in(word).unwrap_or_default() })
 }
