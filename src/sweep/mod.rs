@@ -2,6 +2,7 @@
 
 mod cell;
 mod fairness;
+mod history;
 mod schedule;
 mod target;
 
@@ -15,6 +16,7 @@ use crate::error::Result;
 use crate::run::{Failure, LoadSample, RunFolder, Sample, milliseconds};
 use crate::workload::Workload;
 use fairness::Presence;
+use history::History;
 
 /// After this many failed loads in a row, a model is left out of the rest of the sweep.
 const LOAD_ATTEMPTS: u32 = 2;
@@ -31,13 +33,6 @@ pub enum Event<'a> {
     GaveUp {
         model: &'a str,
     },
-}
-
-/// What is known of one model from its earlier loads.
-struct History {
-    loads: u32,
-    failures_in_a_row: u32,
-    last_good_load: Option<LoadSample>,
 }
 
 pub struct Sweep<'a> {
@@ -59,11 +54,8 @@ impl<'a> Sweep<'a> {
         folder: &'a mut RunFolder,
         watcher: &'a mut dyn FnMut(Event<'_>),
     ) -> Self {
-        let history = |model: &'a String| {
-            let (loads, last_good_load) = (schedule.loads_so_far(model), schedule.last_good_load(model));
-            (model.as_str(), History { loads, failures_in_a_row: 0, last_good_load })
-        };
-        let models = schedule.plan.models.iter().map(history).collect();
+        let models =
+            schedule.plan.models.iter().map(|model| (model.as_str(), schedule.history(model))).collect();
         Self {
             schedule,
             workload,
@@ -87,7 +79,7 @@ impl<'a> Sweep<'a> {
             (self.watcher)(Event::Turn { model, round });
             let load = self.models[model].loads;
             if let Some(presence) = self.load(model, load, previous.replace(model)).await? {
-                for (order, (place, _)) in schedule.cells(round, model).enumerate() {
+                for (order, place) in schedule.places(round, model).enumerate() {
                     self.measure_cell(
                         cell::Visit { place, round, load, follows_load: order == 0 },
                         &presence,
@@ -117,12 +109,7 @@ impl<'a> Sweep<'a> {
             }
         }
         let presence = sample.error.is_none().then(|| Presence { real_name: sample.real_name.clone() });
-        let history = self.models.get_mut(model).expect("every model has a history");
-        history.loads += 1;
-        match presence {
-            Some(_) => (history.failures_in_a_row, history.last_good_load) = (0, Some(sample.clone())),
-            None => history.failures_in_a_row += 1,
-        }
+        self.models.get_mut(model).expect("every model has a history").add(&sample);
         self.record(Sample::Load(Box::new(sample)))?;
         Ok(presence)
     }

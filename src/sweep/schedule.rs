@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::run::{Cell, LoadSample, Phase, Sample};
+use super::history::History;
+use crate::run::{Phase, Sample};
 use crate::suite::Plan;
 
 /// A *round* is one of the plan's loads of every model. Models take turns within it, so that drift in
@@ -11,27 +12,16 @@ pub struct Schedule<'a> {
     pub plan: &'a Plan,
     /// For each cell, how many rounds have sent each request. Empty in a new run.
     sent: Vec<Vec<u32>>,
-    loads_so_far: HashMap<String, u32>,
-    good_loads: HashMap<String, LoadSample>,
+    histories: HashMap<String, History>,
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(plan: &'a Plan, samples: &[Sample]) -> Self {
-        let mut schedule = Self {
-            plan,
-            sent: vec![Vec::new(); plan.cells.len()],
-            loads_so_far: HashMap::new(),
-            good_loads: HashMap::new(),
-        };
+        let mut schedule = Self { plan, sent: vec![Vec::new(); plan.cells.len()], histories: HashMap::new() };
         let mut place = 0;
         for sample in samples {
             match sample {
-                Sample::Load(load) => {
-                    schedule.loads_so_far.insert(load.model.clone(), load.load + 1);
-                    if load.error.is_none() {
-                        schedule.good_loads.insert(load.model.clone(), LoadSample::clone(load));
-                    }
-                }
+                Sample::Load(load) => schedule.histories.entry(load.model.clone()).or_default().add(load),
                 Sample::Request(request)
                     if request.phase == Phase::Measured && request.index < plan.requests =>
                 {
@@ -50,14 +40,14 @@ impl<'a> Schedule<'a> {
     pub fn turns(&self) -> impl Iterator<Item = (u32, &'a str)> {
         let all = (0..self.plan.loads)
             .flat_map(|round| self.plan.models.iter().map(move |model| (round, model.as_str())));
-        all.filter(|&(round, model)| self.cells(round, model).next().is_some())
+        all.filter(|&(round, model)| self.places(round, model).next().is_some())
     }
 
-    /// A model's cells that have work left in a round, each with its place in the plan.
-    pub fn cells(&self, round: u32, model: &str) -> impl Iterator<Item = (usize, &'a Cell)> {
-        let cells = self.plan.cells.iter().enumerate();
-        cells
-            .filter(move |&(place, cell)| cell.model == model && self.measured(round, place).next().is_some())
+    /// The places in the plan of a model's cells that have work left in a round.
+    pub fn places(&self, round: u32, model: &str) -> impl Iterator<Item = usize> {
+        (0..self.plan.cells.len()).filter(move |&place| {
+            self.plan.cells[place].model == model && self.measured(round, place).next().is_some()
+        })
     }
 
     /// The indexes of a cell's measured requests that a round has still to send.
@@ -71,11 +61,8 @@ impl<'a> Schedule<'a> {
             - self.sent[place].iter().filter(|&&rounds| rounds > round).count() as u64
     }
 
-    pub(super) fn loads_so_far(&self, model: &str) -> u32 {
-        self.loads_so_far.get(model).copied().unwrap_or(0)
-    }
-
-    pub(super) fn last_good_load(&self, model: &str) -> Option<LoadSample> {
-        self.good_loads.get(model).cloned()
+    /// A resumed run gives every model its load attempts afresh.
+    pub(super) fn history(&self, model: &str) -> History {
+        History { failures_in_a_row: 0, ..self.histories.get(model).cloned().unwrap_or_default() }
     }
 }
