@@ -23,7 +23,6 @@ pub(super) struct Tally<'a> {
 
 #[derive(Default)]
 struct CellTally {
-    failed: usize,
     repeated: usize,
     estimated: usize,
     failures: Vec<FailureCount>,
@@ -80,7 +79,6 @@ impl CellTally {
         let is_measured = request.phase == Phase::Measured;
         self.repeated += usize::from(request.repeated_after.is_some());
         if let Some(failure) = &request.failure {
-            self.failed += usize::from(is_measured);
             let unmeasured = usize::from(!is_measured);
             self.add_failures(FailureCount {
                 cause: failure.cause,
@@ -115,7 +113,6 @@ impl CellTally {
     }
 
     fn merge(&mut self, later: Self) {
-        self.failed += later.failed;
         self.repeated += later.repeated;
         self.estimated += later.estimated;
         later.failures.into_iter().for_each(|more| self.add_failures(more));
@@ -130,6 +127,7 @@ impl CellTally {
 
     fn finish(self, cell: &Cell, planned_requests: usize) -> CellSummary {
         let ok = self.spans.len();
+        let failed = self.failures.iter().map(|failure| failure.count - failure.unmeasured).sum();
         let mut tokens = None;
         let metrics = Metric::ALL.into_iter().zip(self.values).filter_map(|(metric, values)| {
             if metric == Metric::OutputTokens && values.len() == ok {
@@ -145,7 +143,7 @@ impl CellTally {
         let metrics = metrics.collect();
         CellSummary {
             cell: cell.clone(),
-            requests: Counts { ok, failed: self.failed, excluded: self.exclusions.values().sum() },
+            requests: Counts { ok, failed, excluded: self.exclusions.values().sum() },
             planned_requests,
             failures: self.failures,
             exclusions: self.exclusions,
