@@ -26,7 +26,7 @@ impl Evidence<'_> {
     }
 
     pub fn engine(&self) -> Option<&Engine> {
-        self.probes.iter().find_map(|report| report.findings.engine.as_ref())
+        engine_in(self.probes)
     }
 
     pub fn slices_of<'a>(&'a self, card: &'a Card) -> impl Iterator<Item = &'a Card> {
@@ -47,4 +47,9 @@ impl Evidence<'_> {
         let overridden = self.surroundings.gfx_override().filter(|_| card.vendor() == AMD);
         overridden.or_else(|| card.first(|record| record.gfx_target.clone()))
     }
+}
+
+/// The engine whose libraries answered, if any did.
+pub(super) fn engine_in(probes: &[ProbeReport]) -> Option<&Engine> {
+    probes.iter().find_map(|report| report.findings.engine.as_ref())
 }

@@ -63,8 +63,7 @@ pub async fn discover(options: &Options) -> Discovery {
         _ => options.probes.contains(probe),
     });
     let probes = join_all(chosen.map(|probe| probe::run(probe, options))).await;
-    let engine = probes.iter().find_map(|report| report.findings.engine.as_ref());
-    let surroundings = Surroundings::read(&options.machine, engine);
+    let surroundings = Surroundings::read(&options.machine, evidence::engine_in(&probes));
     assemble(probes, &surroundings)
 }
 
@@ -91,7 +90,7 @@ impl Discovery {
     /// What the engine puts a model on: all that it offers, but no integrated GPU beside a discrete
     /// one. `None` if the engine's libraries could not be asked.
     pub fn used_by_engine(&self) -> Option<Vec<Device>> {
-        self.probes.iter().find(|report| report.findings.engine.is_some())?;
+        evidence::engine_in(&self.probes)?;
         let offered = || self.units().filter(|device| device.backends.iter().any(|backend| backend.engine));
         let only_integrated = offered().all(|device| device.integrated);
         Some(offered().filter(|device| device.integrated == only_integrated).cloned().collect())
